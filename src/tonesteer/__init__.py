@@ -1,0 +1,1 @@
+"""A continuous tone dial for any Hugging Face causal language model."""
