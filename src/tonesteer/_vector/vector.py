@@ -1,0 +1,264 @@
+"""`SteeringVector`: directions in a model's residual stream, and their arithmetic."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tonesteer._pairs import check_poles
+from tonesteer._residual.identity import same_base
+from tonesteer._storage import Provenance
+from tonesteer._vector.inputs import check_directions, check_layer, check_model, check_strength
+
+_OTHER_END = {"positive": "negative", "negative": "positive"}
+_SURELY_FINITE = 1e38  # float32 ends at 3.4e38
+
+
+class SteeringVector:
+    """What to add to the output of each of some decoder blocks. It cannot be changed.
+
+    Args:
+        directions: `{layer: tensor[hidden]}`, what a strength of +1 adds. It is copied.
+        poles: The names of the two ends, positive first.
+        negative: What a negative strength multiplies instead, at the layers given. These point
+            towards the positive pole too, so a strength of -1 subtracts them.
+        provenance: Where the vector came from.
+    """
+
+    __slots__ = ("_negative", "_peak", "_poles", "_positive", "_provenance")
+    __array_ufunc__ = None  # So that `numpy.float32(2) * vec` reaches `__rmul__`.
+
+    def __init__(
+        self,
+        directions: Mapping[int, Tensor],
+        *,
+        poles: Iterable[str] | None = None,
+        negative: Mapping[int, Tensor] | None = None,
+        provenance: Provenance | None = None,
+    ) -> None:
+        if not isinstance(provenance, Provenance | None):
+            raise TypeError(f"provenance must be a Provenance, not a {type(provenance).__name__}.")
+        self._provenance = _private(provenance or Provenance())
+        self._poles = check_poles(poles)
+        base = self._provenance.base
+        self._positive = check_directions(directions, base, "directions")
+        others = check_directions({} if negative is None else negative, base, "negative")
+        if not self._positive:
+            raise ValueError("A vector needs at least one layer, such as {16: tensor}.")
+        if strays := sorted(others.keys() - self._positive.keys()):
+            raise ValueError(f"negative has layers {strays}, which directions lacks.")
+        tensors = [*self._positive.values(), *others.values()]
+        if len(widths := sorted({len(tensor) for tensor in tensors})) > 1:
+            raise ValueError(f"A vector's tensors must have one width, but these have {widths}.")
+        self._negative = self._positive | {
+            layer: other
+            for layer, other in others.items()
+            if not other.equal(self._positive[layer])
+        }
+        self._peak = max(1.0, *(float(tensor.abs().max()) for tensor in tensors))
+
+    @property
+    def layers(self) -> list[int]:
+        """The layers that it holds, in order. Layer L is the output of decoder block L."""
+        return list(self._positive)
+
+    @property
+    def width(self) -> int:
+        """The width of the residual stream that it fits."""
+        return next(iter(self._positive.values())).shape[0]
+
+    @property
+    def poles(self) -> tuple[str, str] | None:
+        """The names of the two ends, positive first."""
+        return self._poles
+
+    @property
+    def provenance(self) -> Provenance:
+        """The base model, pooling, example counts and calibration."""
+        return _private(self._provenance)
+
+    def offsets(self, alpha: float) -> dict[int, Tensor]:
+        """Exactly what is added at this strength: new float32 tensors on the CPU, by layer."""
+        if self._provenance.candidates:
+            raise ValueError(
+                'This vector holds candidates from layers="all", and steering them all at once '
+                "gives garbage. Choose with vec.select(LAYER) first."
+            )
+        alpha = check_strength(alpha)
+        end = self._positive if alpha >= 0 else self._negative
+        offsets = {layer: direction * alpha for layer, direction in end.items()}
+        if abs(alpha) * self._peak > _SURELY_FINITE and not all(
+            offset.isfinite().all() for offset in offsets.values()
+        ):
+            raise ValueError(f"alpha={alpha:g} overflows float32. Useful strengths are near 1.")
+        return offsets
+
+    def check(self, model: nn.Module, *, strict: bool = True, blocks: Any = None) -> None:
+        """Raise ValueError if the model lacks a layer or, if `strict`, is not the base model."""
+        check_model(model, blocks, self.layers, self._provenance.base if strict else None)
+
+    def select(self, layers: int | Iterable[int]) -> "SteeringVector":
+        """A vector with only these layers. A negative index counts from the base model's end."""
+        one = isinstance(layers, str) or not isinstance(layers, Iterable)
+        given: Any = [layers] if one or getattr(layers, "ndim", None) == 0 else layers
+        chosen = sorted({check_layer(layer, self._provenance.base) for layer in given})
+        if not chosen or not set(chosen) <= self._positive.keys():
+            raise ValueError(f"Cannot select layers {chosen}: choose among {self.layers}.")
+        calibration = self._provenance.calibration if chosen == self.layers else None
+        return SteeringVector(
+            {layer: self._positive[layer] for layer in chosen},
+            negative={layer: self._negative[layer] for layer in chosen},
+            poles=self._poles,
+            provenance=replace(self._provenance, candidates=False, calibration=calibration),
+        )
+
+    def normalized(self) -> "SteeringVector":
+        """Unit length at each layer and each end, and uncalibrated."""
+        positive, negative = (
+            {layer: _unit(direction, f"layer {layer}") for layer, direction in end.items()}
+            for end in (self._positive, self._negative)
+        )
+        provenance = replace(self._provenance, calibration=None)
+        return SteeringVector(positive, negative=negative, poles=self._poles, provenance=provenance)
+
+    def cosine(self, other: "SteeringVector") -> float:
+        """The cosine of two vectors, over the layers that both hold, laid end to end.
+
+        A vector with a tensor for each sign counts as the line from its -1 to its +1.
+        For one layer among many, use `select` first.
+        """
+        self._check_width(other, "compare")
+        shared = sorted(self._positive.keys() & other._positive.keys())
+        if not shared:
+            raise ValueError(
+                f"Cannot compare vectors that share no layer: {self.layers} and {other.layers}."
+            )
+        ours, theirs = (
+            torch.cat([vec._positive[layer].double() + vec._negative[layer] for layer in shared])
+            for vec in (self, other)
+        )
+        return float((_unit(ours, "this vector") @ _unit(theirs, "the other vector")).clamp(-1, 1))
+
+    def __add__(self, other: "SteeringVector") -> "SteeringVector":
+        if not isinstance(other, SteeringVector):
+            return NotImplemented
+        self._check_width(other, "add")
+        provenance = _common(self._provenance, other._provenance)
+        return SteeringVector(
+            _sum(self._positive, other._positive),
+            negative=_sum(self._negative, other._negative),
+            poles=self._poles if self._poles == other._poles else None,
+            provenance=provenance,
+        )
+
+    def __sub__(self, other: "SteeringVector") -> "SteeringVector":
+        return self + -other if isinstance(other, SteeringVector) else NotImplemented
+
+    def __neg__(self) -> "SteeringVector":
+        counts, evidence = self._provenance.counts, self._provenance.calibration
+        return SteeringVector(
+            _scaled(self._negative, -1),
+            negative=_scaled(self._positive, -1),
+            poles=self._poles and self._poles[::-1],
+            provenance=replace(
+                self._provenance,
+                counts=counts and (counts[1], counts[0]),
+                calibration=evidence and {_OTHER_END.get(k, k): v for k, v in evidence.items()},
+            ),
+        )
+
+    def __mul__(self, factor: float) -> "SteeringVector":
+        factor = check_strength(factor, "A vector's factor")
+        vec = self if factor >= 0 else -self
+        return SteeringVector(
+            _scaled(vec._positive, abs(factor)),
+            negative=_scaled(vec._negative, abs(factor)),
+            poles=vec._poles,
+            provenance=replace(vec._provenance, calibration=None),
+        )
+
+    __rmul__ = __mul__
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, SteeringVector):
+            return NotImplemented
+        return self._labels() == other._labels() and all(
+            self._positive[layer].equal(other._positive[layer])
+            and self._negative[layer].equal(other._negative[layer])
+            for layer in self._positive
+        )
+
+    def __hash__(self) -> int:
+        return hash((*self._positive, self.width, self._poles))
+
+    def __repr__(self) -> str:
+        origin = self._provenance
+        fields = {
+            "layers": self.layers,
+            "width": self.width,
+            "poles": self._poles,
+            "base": origin.base and str(origin.base),
+            "pooling": origin.pooling,
+            "candidates": origin.candidates,
+            "calibrated": origin.calibration is not None,
+        }
+        return f"SteeringVector({', '.join(f'{k}={v!r}' for k, v in fields.items() if v)})"
+
+    def _labels(self) -> tuple[object, ...]:
+        return self.layers, self._poles, self._provenance
+
+    def _check_width(self, other: "SteeringVector", verb: str) -> None:
+        if not isinstance(other, SteeringVector):
+            raise TypeError(f"Cannot {verb} a SteeringVector and a {type(other).__name__}.")
+        if self.width != other.width:
+            raise ValueError(
+                f"Cannot {verb} vectors of widths {self.width} and {other.width}. "
+                "Extract both from one model."
+            )
+
+
+def _private(provenance: Provenance) -> Provenance:
+    """A provenance that shares nothing changeable with this one."""
+    if provenance.calibration is None:
+        return provenance
+    return replace(provenance, calibration=copy.deepcopy(provenance.calibration))
+
+
+def _common(first: Provenance, second: Provenance) -> Provenance:
+    """What is still true of a sum."""
+    a, b = first.base, second.base
+    if a and b and a != b and not (same := same_base(a, b)):
+        fault = "different models" if same is False else "models that cannot be shown to be one"
+        raise ValueError(
+            f"Cannot add vectors made for {fault}: {a} and {b}. Extract both from one model."
+        )
+    if first.candidates != second.candidates:
+        raise ValueError(
+            'Cannot add candidates from layers="all" to chosen layers. '
+            "Choose with vec.select(LAYER) first."
+        )
+    return Provenance(
+        base=b if a is None or (b and b.name and not a.name) else a,
+        pooling=first.pooling if first.pooling == second.pooling else None,
+        candidates=first.candidates,
+    )
+
+
+def _sum(first: dict[int, Tensor], second: dict[int, Tensor]) -> dict[int, Tensor]:
+    return first | second | {layer: first[layer] + second[layer] for layer in first.keys() & second}
+
+
+def _scaled(directions: dict[int, Tensor], factor: float) -> dict[int, Tensor]:
+    return {layer: direction * factor for layer, direction in directions.items()}
+
+
+def _unit(direction: Tensor, name: str) -> Tensor:
+    # In float64, since the squares of finite float32 values can overflow or vanish.
+    length = direction.double().norm()
+    if not length:
+        raise ValueError(f"There is no direction to measure: {name} is all zeros.")
+    unit: Tensor = direction.double() / length
+    return unit
