@@ -140,7 +140,15 @@ def _check_each(items: object, noun: str, check: Callable[[object, str], Example
         raise ValueError(f"There are no {noun}s. Give at least one.")
     if len(listed) > MAX_EXAMPLES:
         raise ValueError(f"There are more than {MAX_EXAMPLES:,} {noun}s. Use a sample of them.")
-    return [check(item, f"The {noun} at index {index}") for index, item in enumerate(listed)]
+    for index, item in enumerate(listed):
+        # Good strings are nearly all there is, and need no place written out for an error.
+        if not (isinstance(item, str) and _is_good_text(item)):
+            listed[index] = check(item, f"The {noun} at index {index}")
+    return listed
+
+
+def _is_good_text(text: str) -> bool:
+    return 0 < len(text) <= MAX_CHARACTERS and not text.isspace() and _encodable(text)
 
 
 def _check_characters(texts: Sequence[str], where: str) -> None:
