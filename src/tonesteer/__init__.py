@@ -1,1 +1,35 @@
-"""A continuous tone dial for any Hugging Face causal language model."""
+"""A continuous tone dial for any Hugging Face causal language model, with no training."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tonesteer._extraction import ContrastiveExtractor as ContrastiveExtractor
+    from tonesteer._pairs import load_pairs as load_pairs
+    from tonesteer._pairs import load_prompts as load_prompts
+    from tonesteer._steering import SteeredModel as SteeredModel
+    from tonesteer._steering import steer as steer
+    from tonesteer._sweep import sweep as sweep
+    from tonesteer._vector import SteeringVector as SteeringVector
+
+# Imported on first use: torch takes seconds, and `tonesteer --help` needs none of it.
+_HOMES = {
+    "ContrastiveExtractor": "_extraction",
+    "SteeredModel": "_steering",
+    "SteeringVector": "_vector",
+    "load_pairs": "_pairs",
+    "load_prompts": "_pairs",
+    "steer": "_steering",
+    "sweep": "_sweep",
+}
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]

@@ -1,0 +1,5 @@
+"""Batching, pooling and `ContrastiveExtractor`."""
+
+from tonesteer._extraction.extractor import ContrastiveExtractor
+
+__all__ = ["ContrastiveExtractor"]

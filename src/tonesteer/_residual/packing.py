@@ -1,0 +1,102 @@
+"""Many texts in one row as a prefix tree: no padding, and each shared opening computed once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tonesteer._residual.blocks import unwrap
+
+# Packing is exact only where tokens meet through masked attention alone, and position comes from
+# position ids alone. Nothing in a model's structure proves that, so this lists the types that the
+# tests show it for. Any other type is merely slower.
+PACKABLE = frozenset(
+    {
+        *("cohere", "cohere2", "ernie4_5", "exaone4", "glm", "glm4", "gpt2", "gpt_neox"),
+        *("gemma", "gemma2", "gemma3_text", "granite", "helium", "llama", "ministral", "mistral"),
+        *("mixtral", "olmo", "olmo2", "olmo3", "olmoe", "phi", "phi3", "qwen2", "qwen2_moe"),
+        *("qwen3", "qwen3_moe", "smollm3", "stablelm", "starcoder2"),
+    }
+)
+# Attention costs the square of a row's length, and some rotary tables switch at longer ones.
+LONGEST_ROW = 2048
+
+
+def packing_limit(model: nn.Module) -> int:
+    """The most tokens in a row for which packing is exact on this model: 0 if it never is."""
+    core = unwrap(model)
+    config = core.config
+    exact = (
+        config.model_type in PACKABLE
+        and type(core).__module__.startswith("transformers.models.")
+        and config._attn_implementation in ("eager", "sdpa")
+        and getattr(config, "is_causal", True)
+        and not getattr(config, "use_bidirectional_attention", False)
+        and not adds_virtual_tokens(model)
+    )
+    fields = ("sliding_window", "max_position_embeddings", "original_max_position_embeddings")
+    limits = [getattr(config, field, None) or LONGEST_ROW for field in fields]
+    return min(LONGEST_ROW, *limits) if exact else 0
+
+
+def adds_virtual_tokens(model: nn.Module) -> bool:
+    """Whether PEFT puts learned tokens before each row."""
+    return getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False)
+
+
+class Tree:
+    """One packed row. `paths[i]` holds the places in it of the i-th text's tokens."""
+
+    def __init__(self) -> None:
+        self.ids: list[int] = []
+        self.paths: list[list[int]] = []
+        self._children: dict[tuple[int, int], int] = {}
+
+    def add(self, text: Sequence[int], capacity: int) -> bool:
+        """Add a text, unless that would take the row past its capacity."""
+        path: list[int] = []
+        parent = -1
+        for token in text:
+            if (child := self._children.get((parent, token))) is None:
+                break
+            path.append(parent := child)
+        fresh = text[len(path) :]
+        if len(self.ids) + len(fresh) > capacity:
+            return False
+        for token in fresh:
+            self._children[parent, token] = len(self.ids)
+            path.append(parent := len(self.ids))
+            self.ids.append(token)
+        self.paths.append(path)
+        return True
+
+
+def packed_inputs(
+    trees: Sequence[Tree], dtype: torch.dtype, device: torch.device
+) -> dict[str, Any]:
+    """The model's arguments, such that each token sees only its own text up to itself."""
+    length = max(len(tree.ids) for tree in trees)
+    ids, positions = np.zeros((2, len(trees), length), dtype=np.int64)
+    seen = np.tile(np.eye(length, dtype=bool), (len(trees), 1, 1))
+    for row, tree in enumerate(trees):
+        ids[row, : len(tree.ids)] = tree.ids
+        done = 0
+        for path in tree.paths:
+            # A text's new tokens are side by side, after all those that earlier texts added.
+            if (end := path[-1] + 1) > done:
+                shared = len(path) - (end - done)
+                positions[row, done:end] = range(shared, len(path))
+                seen[row, done:end, done:end] = np.tri(end - done, dtype=bool)
+                seen[row][done:end, path[:shared]] = True
+                done = end
+    hidden = torch.from_numpy(~seen).to(device)[:, None]
+    mask: Tensor = torch.zeros_like(hidden, dtype=dtype).masked_fill_(
+        hidden, torch.finfo(dtype).min
+    )
+    return {
+        "input_ids": torch.from_numpy(ids).to(device),
+        "position_ids": torch.from_numpy(positions).to(device),
+        "attention_mask": mask,
+    }

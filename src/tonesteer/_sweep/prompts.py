@@ -1,0 +1,19 @@
+"""Prompts as the tokens that generation starts from."""
+
+from typing import TypeAlias
+
+from transformers import PreTrainedTokenizerBase
+
+from tonesteer._pairs import Conversation
+from tonesteer._residual import render_chat
+
+Prompt: TypeAlias = str | Conversation
+
+
+def encode_prompt(tokenizer: PreTrainedTokenizerBase, prompt: Prompt) -> list[int]:
+    """A string is a user's message, or with no chat template, a text to continue."""
+    if isinstance(prompt, str) and not tokenizer.chat_template:
+        return tokenizer.encode(prompt, verbose=False)
+    chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    text = render_chat(tokenizer, chat, "a prompt", invite_reply=True)
+    return tokenizer.encode(text, add_special_tokens=False, verbose=False)
