@@ -1,4 +1,4 @@
-"""Which model is this? A few of its weights answer, wherever it is kept and however it is wrapped."""
+"""Which model is this? A few of its weights tell, however it is stored or wrapped."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,9 @@ from huggingface_hub import constants
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from tonesteer._residual.blocks import unwrap
 
 Values: TypeAlias = tuple[float, ...]
 # Each entry is a place, "embeddings.weight" or "BLOCK.path.to.weight", and the values there.
@@ -40,25 +43,27 @@ class BaseModel:
 
 
 def identify(model: nn.Module, blocks: Sequence[nn.Module]) -> BaseModel:
-    """Describe an unwrapped model by its name and a sample of its weights."""
+    """Describe a model by its name and a sample of its weights."""
+    model = unwrap(model)
     readings = ((place, _read(model, blocks, place)) for place in _places(blocks))
     sample = {
         place: tuple(torch.tensor(values, dtype=torch.float32, device="cpu").tolist())
         for place, values in readings
         if values and all(map(math.isfinite, values))
     }
-    model_type = getattr(getattr(model, "config", None), "model_type", None) or "unknown"
+    model_type = model.config.model_type or "unknown"
     return BaseModel(_hub_id(model), model_type, len(blocks), tuple(sample.items()))
 
 
 def is_model(base: BaseModel, model: nn.Module, blocks: Sequence[nn.Module]) -> bool | None:
-    """Whether an unwrapped model is `base`, or None where nothing can tell.
+    """Whether a model is `base`, or None where nothing can tell.
 
     The weights are read anew each time. A remembered answer would go stale, because merging an
     adapter writes through `.data`, which leaves no trace on a parameter.
     """
     if base.depth != len(blocks):
         return False
+    model = unwrap(model)
     same = _same_weights((values, _read(model, blocks, place)) for place, values in base.sample)
     return _same_name(base.name, _hub_id(model)) if same is None else same
 
@@ -100,10 +105,10 @@ def _same_name(first: str | None, second: str | None) -> bool | None:
     return first.lower() == second.lower() if first and second else None
 
 
-def _hub_id(model: nn.Module) -> str | None:
+def _hub_id(model: PreTrainedModel) -> str | None:
     # A relative folder looks just like a Hub id, and may since have been moved or left behind.
     # Only a download in the Hub's cache shows that a name is not a path.
-    name = getattr(getattr(model, "config", None), "name_or_path", "")
+    name = model.config.name_or_path or ""
     if not is_hub_id(name) or Path(name).exists():
         return None
     downloads = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots")

@@ -1,6 +1,15 @@
 """The immutable `SteeringVector`."""
 
 from tonesteer._storage import Provenance, Settings
-from tonesteer._vector.vector import SteeringVector
+from tonesteer._vector.inputs import check_strength
+from tonesteer._vector.vector import SteeringVector, fetch, push, save_folder
 
-__all__ = ["Provenance", "Settings", "SteeringVector"]
+__all__ = [
+    "Provenance",
+    "Settings",
+    "SteeringVector",
+    "check_strength",
+    "fetch",
+    "push",
+    "save_folder",
+]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tonesteer._residual import find_blocks, unwrap
+from tonesteer._residual import Blocks, find_blocks
 from tonesteer._residual.identity import BaseModel, is_model
 
 
@@ -65,7 +65,7 @@ def check_directions(directions: Any, base: BaseModel | None, name: str) -> dict
 
 def check_model(
     model: nn.Module,
-    blocks: Any,
+    blocks: Blocks,
     layers: Sequence[int],
     base: BaseModel | None,
 ) -> None:
@@ -76,7 +76,7 @@ def check_model(
             f"This vector steers layer {layers[-1]}, but the model has layers 0 to "
             f"{len(found) - 1}. Extract a new vector for this model."
         )
-    if base is None or (same := is_model(base, unwrap(model), found)):
+    if base is None or (same := is_model(base, model, found)):
         return
     if same is None:
         raise ValueError(

@@ -1,6 +1,6 @@
 """`SteeringVector`: directions in a model's residual stream, and their arithmetic."""
 
-import copy
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,11 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from tonesteer._pairs import check_poles
-from tonesteer._residual.identity import same_base
-from tonesteer._storage import Provenance
+from tonesteer._residual import Blocks
+from tonesteer._storage import (
+    Provenance,
+    Record,
+    Settings,
+    encode,
+    locate,
+    read_file,
+    upload,
+    write_atomically,
+    write_folder,
+)
 from tonesteer._vector.inputs import check_directions, check_layer, check_model, check_strength
+from tonesteer._vector.provenance import copied, negated, summed
 
-_OTHER_END = {"positive": "negative", "negative": "positive"}
 _SURELY_FINITE = 1e38  # float32 ends at 3.4e38
 
 
@@ -39,9 +49,7 @@ class SteeringVector:
         negative: Mapping[int, Tensor] | None = None,
         provenance: Provenance | None = None,
     ) -> None:
-        if not isinstance(provenance, Provenance | None):
-            raise TypeError(f"provenance must be a Provenance, not a {type(provenance).__name__}.")
-        self._provenance = _private(provenance or Provenance())
+        self._provenance = copied(Provenance() if provenance is None else provenance)
         self._poles = check_poles(poles)
         base = self._provenance.base
         self._positive = check_directions(directions, base, "directions")
@@ -78,7 +86,7 @@ class SteeringVector:
     @property
     def provenance(self) -> Provenance:
         """The base model, pooling, example counts and calibration."""
-        return _private(self._provenance)
+        return copied(self._provenance)
 
     def offsets(self, alpha: float) -> dict[int, Tensor]:
         """Exactly what is added at this strength: new float32 tensors on the CPU, by layer."""
@@ -96,7 +104,7 @@ class SteeringVector:
             raise ValueError(f"alpha={alpha:g} overflows float32. Useful strengths are near 1.")
         return offsets
 
-    def check(self, model: nn.Module, *, strict: bool = True, blocks: Any = None) -> None:
+    def check(self, model: nn.Module, *, strict: bool = True, blocks: Blocks = None) -> None:
         """Raise ValueError if the model lacks a layer or, if `strict`, is not the base model."""
         check_model(model, blocks, self.layers, self._provenance.base if strict else None)
 
@@ -142,11 +150,60 @@ class SteeringVector:
         )
         return float((_unit(ours, "this vector") @ _unit(theirs, "the other vector")).clamp(-1, 1))
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file, whole or not at all."""
+        write_atomically(path, encode(self._record()))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "SteeringVector":
+        """Read a file that `save` wrote."""
+        return _load(path, str(path))[0]
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write the vector and a model card into a folder. A card that you edited is kept."""
+        save_folder(self, folder)
+
+    @staticmethod
+    def from_pretrained(
+        name: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        token: str | bool | None = None,
+        subfolder: str | None = None,
+    ) -> "SteeringVector":
+        """Load a local file or folder or, where there is none of this name, a Hub repository."""
+        return fetch(name, revision=revision, token=token, subfolder=subfolder)[0]
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        revision: str | None = None,
+        token: str | bool | None = None,
+        private: bool | None = None,
+        subfolder: str | None = None,
+        commit_message: str | None = None,
+    ) -> str:
+        """Upload the vector and a model card in one commit, and return the address of their page.
+
+        The repository, and the branch `revision`, are made if need be. A card that you edited
+        is kept. With `private=True`, a repository that exists and is public is refused.
+        """
+        return push(
+            self,
+            repo_id,
+            revision=revision,
+            token=token,
+            private=private,
+            subfolder=subfolder,
+            commit_message=commit_message,
+        )
+
     def __add__(self, other: "SteeringVector") -> "SteeringVector":
         if not isinstance(other, SteeringVector):
             return NotImplemented
         self._check_width(other, "add")
-        provenance = _common(self._provenance, other._provenance)
+        provenance = summed(self._provenance, other._provenance)
         return SteeringVector(
             _sum(self._positive, other._positive),
             negative=_sum(self._negative, other._negative),
@@ -158,16 +215,11 @@ class SteeringVector:
         return self + -other if isinstance(other, SteeringVector) else NotImplemented
 
     def __neg__(self) -> "SteeringVector":
-        counts, evidence = self._provenance.counts, self._provenance.calibration
         return SteeringVector(
             _scaled(self._negative, -1),
             negative=_scaled(self._positive, -1),
             poles=self._poles and self._poles[::-1],
-            provenance=replace(
-                self._provenance,
-                counts=counts and (counts[1], counts[0]),
-                calibration=evidence and {_OTHER_END.get(k, k): v for k, v in evidence.items()},
-            ),
+            provenance=negated(self._provenance),
         )
 
     def __mul__(self, factor: float) -> "SteeringVector":
@@ -207,6 +259,10 @@ class SteeringVector:
         }
         return f"SteeringVector({', '.join(f'{k}={v!r}' for k, v in fields.items() if v)})"
 
+    def _record(self, settings: Settings | None = None) -> Record:
+        negative = {k: end for k, end in self._negative.items() if end is not self._positive[k]}
+        return Record(self._positive, negative, self._poles, self._provenance, settings)
+
     def _labels(self) -> tuple[object, ...]:
         return self.layers, self._poles, self._provenance
 
@@ -220,31 +276,59 @@ class SteeringVector:
             )
 
 
-def _private(provenance: Provenance) -> Provenance:
-    """A provenance that shares nothing changeable with this one."""
-    if provenance.calibration is None:
-        return provenance
-    return replace(provenance, calibration=copy.deepcopy(provenance.calibration))
+def save_folder(
+    vec: SteeringVector, folder: str | os.PathLike[str], *, settings: Settings | None = None
+) -> None:
+    """`save_pretrained`, with a wrapper's settings."""
+    write_folder(vec._record(settings), folder)
 
 
-def _common(first: Provenance, second: Provenance) -> Provenance:
-    """What is still true of a sum."""
-    a, b = first.base, second.base
-    if a and b and a != b and not (same := same_base(a, b)):
-        fault = "different models" if same is False else "models that cannot be shown to be one"
-        raise ValueError(
-            f"Cannot add vectors made for {fault}: {a} and {b}. Extract both from one model."
-        )
-    if first.candidates != second.candidates:
-        raise ValueError(
-            'Cannot add candidates from layers="all" to chosen layers. '
-            "Choose with vec.select(LAYER) first."
-        )
-    return Provenance(
-        base=b if a is None or (b and b.name and not a.name) else a,
-        pooling=first.pooling if first.pooling == second.pooling else None,
-        candidates=first.candidates,
+def push(
+    vec: SteeringVector,
+    repo_id: str,
+    *,
+    settings: Settings | None = None,
+    revision: str | None = None,
+    token: str | bool | None = None,
+    private: bool | None = None,
+    subfolder: str | None = None,
+    commit_message: str | None = None,
+) -> str:
+    """`push_to_hub`, with a wrapper's settings."""
+    return upload(
+        vec._record(settings),
+        repo_id,
+        revision=revision,
+        token=token,
+        private=private,
+        subfolder=subfolder,
+        commit_message=commit_message,
     )
+
+
+def fetch(
+    name: str | os.PathLike[str],
+    *,
+    revision: str | None = None,
+    token: str | bool | None = None,
+    subfolder: str | None = None,
+) -> tuple[SteeringVector, Settings | None]:
+    """`from_pretrained`, with the wrapper's settings if the file has any."""
+    return _load(locate(name, revision=revision, token=token, subfolder=subfolder), str(name))
+
+
+def _load(path: str | os.PathLike[str], name: str) -> tuple[SteeringVector, Settings | None]:
+    try:
+        record = read_file(path)
+        vec = SteeringVector(
+            record.directions,
+            poles=record.poles,
+            negative=record.negative,
+            provenance=record.provenance,
+        )
+    except ValueError as error:
+        raise ValueError(f"Cannot load {name}. {error}") from error.__cause__
+    return vec, record.settings
 
 
 def _sum(first: dict[int, Tensor], second: dict[int, Tensor]) -> dict[int, Tensor]:
