@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -83,7 +84,7 @@ def is_hub_id(name: str) -> bool:
         validate_repo_id(name)
     except HFValidationError:
         return False
-    return name.isascii() and name.isprintable()
+    return bool(name) and name.isascii() and name.isprintable()
 
 
 def _same_weights(pairs: Iterator[tuple[Values, Values | None]]) -> bool | None:
@@ -165,8 +166,11 @@ def _sample(weight: Tensor | None) -> Values | None:
         return None
     if weight.is_meta or weight.dtype not in _UNQUANTIZED:
         return None
-    step = min(weight.shape[-2:], default=0) // SAMPLE_SIZE
-    if not step:
-        return None
-    stride = sum(weight.stride()[-2:])
-    return tuple(weight.data.as_strided((SAMPLE_SIZE,), (step * stride,)).tolist())
+    stride = _diagonal_stride(weight.shape, weight.stride())
+    return tuple(weight.data.as_strided((SAMPLE_SIZE,), (stride,)).tolist()) if stride else None
+
+
+@lru_cache(maxsize=256)
+def _diagonal_stride(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """0 for a tensor too small to sample. Of a stack of matrices, the first is sampled."""
+    return min(shape[-2:], default=0) // SAMPLE_SIZE * sum(strides[-2:])
