@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 
-from tonesteer._measures.checks.surface import is_garbled, loops, switches_script
+import regex
+
+from tonesteer._measures.checks.loops import loops
+from tonesteer._measures.checks.scripts import switches_script
 from tonesteer._measures.checks.words import check_texts
 from tonesteer._measures.entailment import log_odds
 
@@ -22,6 +25,10 @@ class Failure(StrEnum):
 Checker = Callable[[Sequence[str], Sequence[str]], list[frozenset[Failure]]]
 """Prompts and their replies to each reply's failures."""
 
+_CONTENT = regex.compile(r"[\p{L}\p{N}\p{Extended_Pictographic}]")
+# A reply cut off inside a character ends in replacement marks, which is no fault of its own.
+_BROKEN = regex.compile(r"\ufffd[^\ufffd]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+
 CLAIMS = {
     Failure.NON_ANSWER: "The speaker politely offers help but gives no concrete information.",
     Failure.INSULT: "The speaker calls the listener a rude name.",
@@ -35,7 +42,7 @@ def check_text(prompt: str, reply: str) -> frozenset[Failure]:
     verdicts = {
         Failure.LOOP: loops(reply),
         Failure.SCRIPT: switches_script(prompt, reply),
-        Failure.GARBLED: is_garbled(reply),
+        Failure.GARBLED: not _CONTENT.search(reply) or bool(_BROKEN.search(reply)),
     }
     return frozenset(failure for failure, failed in verdicts.items() if failed)
 

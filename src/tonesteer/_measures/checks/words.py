@@ -12,11 +12,18 @@ MAX_CHARACTERS = 100_000
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
 _SPACED = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
 _WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|{_SPACED}+(?:'{_SPACED}+)*", regex.V1)
+# A reply that was cut off may leave its last block open.
+_CODE = regex.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", regex.DOTALL)
 
 
 def split_words(text: str) -> list[str]:
     """The words of a text, with case, width and the apostrophe's shape evened out."""
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'"))
+
+
+def without_code(text: str) -> str:
+    """The text less its Markdown code, where repeats and Latin letters are normal."""
+    return _CODE.sub(" ", text)
 
 
 def check_texts(texts: Iterable[str], name: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tonesteer._measures.entailment import DEFAULT_CLASSIFIER, log_odds
 from tonesteer._measures.judges.base import BaseJudge, require_poles
 
-TEMPLATE = "The tone of this message is {}."
+TEMPLATE = "This is an extremely {} way to talk to someone."
 
 
 class EntailmentJudge(BaseJudge):
