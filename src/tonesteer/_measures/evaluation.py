@@ -1,0 +1,241 @@
+"""`evaluate`: write replies at each strength, score them, and set prompting beside them."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from importlib.metadata import version
+from reprlib import repr as brief
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+from transformers import PreTrainedTokenizerBase
+
+from tonesteer._display import progress
+from tonesteer._measures.baseline import as_conversation, check_heard, instruct, system_prompts
+from tonesteer._measures.checkpoint import Checkpoint, digest
+from tonesteer._measures.checks import Checker, check_replies
+from tonesteer._measures.evaluation_report import Evaluation, prompt_key
+from tonesteer._measures.fingerprint import fingerprint
+from tonesteer._measures.fluency import exchange_batches, perplexities
+from tonesteer._measures.judges import EntailmentJudge, Judge
+from tonesteer._measures.scoring import check_scorer, compute, find_failures, name_of, score_texts
+from tonesteer._measures.statistics import ScoredReply
+from tonesteer._pairs import check_prompts, load_prompts
+from tonesteer._residual import Blocks, Stream, best_device, unwrap
+from tonesteer._residual.identity import identify
+from tonesteer._steering import Positions, SteeredModel, active, check_alpha
+from tonesteer._sweep import Prompt, Reply, encode_prompt, write_replies
+from tonesteer._vector import SteeringVector
+
+ALPHAS = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0)
+MAX_REPLIES = 1_000_000
+
+Rows = Sequence[tuple[Prompt, float]]
+
+
+class _Written(NamedTuple):
+    prompt: int
+    level: float
+    text: str
+    finished: bool
+    tokens: Sequence[int]
+
+
+def evaluate(
+    model: nn.Module,
+    tokenizer: PreTrainedTokenizerBase,
+    vec: SteeringVector,
+    prompts: Iterable[Prompt] | None = None,
+    *,
+    alphas: Iterable[float] = ALPHAS,
+    judge: Judge | None = None,
+    checks: Checker = check_replies,
+    baseline: bool | Mapping[float, str] = True,
+    checkpoint: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    positions: Positions = "all",
+    strict: bool = True,
+    blocks: Blocks = None,
+    batch_size: int | None = None,
+    **generation: Any,
+) -> Evaluation:
+    """Does the vector work? Answer each prompt at each strength, and judge the replies.
+
+    Args:
+        prompts: Users' messages or conversations; by default, the built-in "support" set.
+            A repeat counts once.
+        alphas: The strengths. 0 is always among them.
+        judge: Texts to scores, higher nearer the positive pole. The default is an
+            `EntailmentJudge` for the vector's poles.
+        checks: Prompts and replies to each reply's failures.
+        baseline: The system prompts to compare with, by level, as in `{-1: "Be curt.", 1: "Be
+            gracious."}`. True writes them from the poles, if there are any; False skips them.
+        checkpoint: A file that keeps each finished batch. Run again with it to resume.
+        seed: For `do_sample=True`. The global random state is left as it was.
+        positions: As for `sweep`, like `strict`, `blocks`, `batch_size` and `**generation`.
+    """
+    _check_subject(model, vec, blocks)
+    judge = _choose_judge(judge, vec)
+    check_scorer(checks, "checks")
+    if not isinstance(seed, int):
+        raise TypeError(f"seed must be a whole number, not {brief(seed)}.")
+    given = check_prompts(load_prompts("support") if prompts is None else prompts)
+    keyed = {prompt_key(prompt): prompt for prompt in given}
+    asked = list(keyed.values())
+    strengths = _strengths(alphas)
+    instructions = system_prompts(baseline, vec.poles)
+    if len(asked) * (len(strengths) + len(instructions)) > MAX_REPLIES:
+        raise ValueError(f"An evaluation takes at most {MAX_REPLIES:,} replies. Use fewer prompts.")
+    options = {"positions": positions, "strict": strict, "blocks": blocks, "batch_size": batch_size}
+    write = partial(write_replies, model, tokenizer, **options, **generation)
+    list(write(vec, []))  # With no rows, this only checks the vector and the options.
+    check_heard(tokenizer, asked[0], instructions)
+
+    core = unwrap(model)
+    settings = {
+        "tonesteer": version("tonesteer"),
+        "dtype": str(core.dtype).removeprefix("torch."),
+        "layers": vec.layers,
+        "alphas": strengths,
+        "positions": positions,
+        "seed": seed,
+    } | {name: _recorded(name, value, checkpoint) for name, value in generation.items()}
+    kept = Checkpoint()
+    if checkpoint is not None:
+        inputs = {"prompts": list(keyed), "baseline": instructions}
+        digests = {name: digest(json.dumps(value)) for name, value in inputs.items()}
+        kept = Checkpoint.open(
+            checkpoint, settings | digests | fingerprint(model, tokenizer, vec, blocks)
+        )
+
+    # The baseline goes first: its prompts are the longest, so one too long is refused at once.
+    sampling = seed if generation.get("do_sample") else None
+    rows: Rows = [(instruct(p, text), 0.0) for p in asked for text in instructions.values()]
+    prompted = _write("Prompting", partial(write, None), rows, [*instructions], sampling, kept)
+    rows = [(prompt, alpha) for prompt in asked for alpha in strengths]
+    steered = _write("Steering", partial(write, vec), rows, strengths, sampling, kept)
+
+    scored = _score(model, tokenizer, asked, steered + prompted, judge, checks, kept)
+    replies, others = scored[: len(steered)], scored[len(steered) :]
+    others += [reply for reply in replies if instructions and reply.level == 0]
+    base = identify(core, Stream(model, blocks).blocks)
+    return Evaluation(
+        prompts=tuple(asked),
+        replies=tuple(replies),
+        baseline_replies=tuple(sorted(others, key=lambda reply: (reply.prompt, reply.level))),
+        system_prompts=instructions,
+        poles=vec.poles,
+        judge=name_of(judge),
+        settings={"model": str(base), "checks": name_of(checks)} | settings,
+    )
+
+
+def _write(
+    stage: str,
+    write: Callable[[Rows], Iterator[list[tuple[int, Reply]]]],
+    rows: Rows,
+    levels: Sequence[float],
+    seed: int | None,
+    checkpoint: Checkpoint,
+) -> list[_Written]:
+    """The reply for each row. The rows go by prompt, and then by level."""
+    done = checkpoint[stage]
+    missing = [row for row in range(len(rows)) if str(row) not in done]
+    batches = write([rows[row] for row in missing])
+    with progress(stage, len(missing), "reply") as bar:
+        while len(done) < len(rows):
+            # A seed for each batch, so that a resumed run samples what a whole one would.
+            with nullcontext() if seed is None else _seeded(f"{seed} {stage} {len(done)}"):
+                batch = next(batches)
+            checkpoint.add(
+                stage, {str(missing[i]): (r.text, r.finished, r.tokens) for i, r in batch}
+            )
+            bar.update(len(batch))
+    return [
+        _Written(row // len(levels), levels[row % len(levels)], *done[str(row)])
+        for row in range(len(rows))
+    ]
+
+
+def _score(
+    model: nn.Module,
+    tokenizer: PreTrainedTokenizerBase,
+    prompts: Sequence[Prompt],
+    written: Sequence[_Written],
+    judge: Judge,
+    checks: Checker,
+    checkpoint: Checkpoint,
+) -> list[ScoredReply]:
+    scores = score_texts(judge, [reply.text for reply in written], checkpoint)
+    questions = [as_conversation(prompt)[-1]["content"] for prompt in prompts]
+    failures = find_failures(checks, [(questions[r.prompt], r.text) for r in written], checkpoint)
+    # After the plain prompt for the baseline too, so that both dials have one yardstick.
+    encoded = [tuple(encode_prompt(tokenizer, prompt)) for prompt in prompts]
+    surprises = compute(
+        [(encoded[reply.prompt], tuple(reply.tokens)) for reply in written],
+        partial(perplexities, model),
+        partial(exchange_batches, model),
+        "Perplexity",
+        checkpoint,
+    )
+    return [
+        ScoredReply(r.prompt, r.level, r.text, score, failed, len(r.tokens), r.finished, surprise)
+        for r, score, failed, surprise in zip(written, scores, failures, surprises, strict=True)
+    ]
+
+
+@contextmanager
+def _seeded(seed: str) -> Iterator[None]:
+    devices = range(torch.accelerator.device_count())
+    with torch.random.fork_rng(devices, device_type=best_device().type):
+        torch.manual_seed(int(digest(seed)[:15], 16))
+        yield
+
+
+def _check_subject(model: nn.Module, vec: SteeringVector, blocks: Blocks) -> None:
+    if not isinstance(vec, SteeringVector):
+        raise TypeError(f"Expected a SteeringVector, but got {brief(vec)}.")
+    if active(Stream(model, blocks)) or any(isinstance(m, SteeredModel) for m in model.modules()):
+        raise ValueError(
+            "This model is already steered, so it has no unsteered replies to compare with. "
+            "Pass the plain model, outside any `steer` block."
+        )
+
+
+def _choose_judge(judge: Judge | None, vec: SteeringVector) -> Judge:
+    if judge is not None:
+        check_scorer(judge, "judge")
+        return judge
+    if vec.poles is None:
+        raise ValueError(
+            "This vector has no poles, so nothing says what to judge. Name its ends when you "
+            'extract it, as in poles=("formal", "casual"), or pass '
+            'judge=EntailmentJudge(("formal", "casual")) or a function from texts to scores.'
+        )
+    return EntailmentJudge(vec.poles)
+
+
+def _strengths(alphas: Iterable[float]) -> list[float]:
+    checked = check_alpha(alphas)
+    if not isinstance(checked, tuple):
+        raise TypeError(f"alphas must be a list of strengths, such as [-1, 0, 1], not {checked}.")
+    if not any(checked):
+        raise ValueError("alphas needs a strength other than 0, as in [-1, 0, 1].")
+    return sorted({0.0, *checked})
+
+
+def _recorded(name: str, value: Any, checkpoint: object) -> Any:
+    """A generation setting as a JSON value."""
+
+    def describe(thing: object) -> str:
+        if checkpoint is not None:
+            raise TypeError(
+                f"A checkpoint cannot record {name}, which holds a {type(thing).__name__}, so it "
+                f"could not tell if that changed. Give {name} in plain values, or no checkpoint."
+            )
+        return type(thing).__name__
+
+    return json.loads(json.dumps(value, default=describe))
