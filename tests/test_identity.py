@@ -205,3 +205,11 @@ def test_a_real_model_is_known_by_name_and_in_any_precision(smol):
     for dtype in (torch.bfloat16, torch.float16):
         other = AutoModelForCausalLM.from_pretrained(base.name, dtype=dtype)
         assert recognised(replace(base, name=None), other)
+
+
+@pytest.mark.pretrained
+def test_a_real_fine_tune_is_another_model_even_when_quantized(smol):
+    before_tuning = AutoModelForCausalLM.from_pretrained("HuggingFaceTB/SmolLM2-135M")
+    base = replace(base_of(smol[0]), name=None)
+    assert recognised(base, before_tuning) is False
+    assert recognised(base, quantized(before_tuning)) is False

@@ -159,7 +159,11 @@ def _explained(failure: str, revision: str | None, file: str) -> Iterator[None]:
         JSONDecodeError,
         errors.LocalEntryNotFoundError,
         errors.OfflineModeIsEnabled,
+        RuntimeError,
     ) as error:
+        # Many 1.x clients retry a refused connection on a session that they have just closed.
+        if isinstance(error, RuntimeError) and "client has been closed" not in str(error):
+            raise
         # Where a download finds nothing in the cache either, the Hub's answer is the cause.
         cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
         status = cause.response.status_code if isinstance(cause, errors.HfHubHTTPError) else None
