@@ -147,9 +147,9 @@ def _unwrapped(module: nn.Module) -> nn.Module:
 
 
 def _read(model: Any, blocks: Sequence[nn.Module], place: str) -> Values | None:
-    root, *path, name = place.split(".")
+    block, path, name = _route(place)
     try:
-        module = model.get_input_embeddings() if root == "embeddings" else blocks[int(root)]
+        module = model.get_input_embeddings() if block is None else blocks[block]
         for step in path:
             children = module._modules
             module = children[step] if step in children else _unwrapped(module)._modules[step]
@@ -157,6 +157,12 @@ def _read(model: Any, blocks: Sequence[nn.Module], place: str) -> Values | None:
     except (AttributeError, KeyError, NotImplementedError):
         return None
     return _sample(weight)
+
+
+@lru_cache(maxsize=256)
+def _route(place: str) -> tuple[int | None, tuple[str, ...], str]:
+    root, *path, name = place.split(".")
+    return None if root == "embeddings" else int(root), tuple(path), name
 
 
 def _sample(weight: Tensor | None) -> Values | None:
