@@ -5,6 +5,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tonesteer._extraction import ContrastiveExtractor as ContrastiveExtractor
+    from tonesteer._measures.checks import Failure as Failure
+    from tonesteer._measures.checks import check_replies as check_replies
+    from tonesteer._measures.diagnosis import diagnose as diagnose
+    from tonesteer._measures.evaluation import evaluate as evaluate
+    from tonesteer._measures.judges import EntailmentJudge as EntailmentJudge
+    from tonesteer._measures.judges import LanguageModelJudge as LanguageModelJudge
+    from tonesteer._measures.judges import WordListJudge as WordListJudge
     from tonesteer._pairs import load_pairs as load_pairs
     from tonesteer._pairs import load_prompts as load_prompts
     from tonesteer._steering import SteeredModel as SteeredModel
@@ -15,8 +22,15 @@ if TYPE_CHECKING:
 # Imported on first use: torch takes seconds, and `tonesteer --help` needs none of it.
 _HOMES = {
     "ContrastiveExtractor": "_extraction",
+    "EntailmentJudge": "_measures.judges",
+    "Failure": "_measures.checks",
+    "LanguageModelJudge": "_measures.judges",
     "SteeredModel": "_steering",
     "SteeringVector": "_vector",
+    "WordListJudge": "_measures.judges",
+    "check_replies": "_measures.checks",
+    "diagnose": "_measures.diagnosis",
+    "evaluate": "_measures.evaluation",
     "load_pairs": "_pairs",
     "load_prompts": "_pairs",
     "steer": "_steering",

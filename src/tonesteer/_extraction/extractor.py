@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
 from tonesteer._extraction.encoding import Encoded
-from tonesteer._extraction.pooling import POOLINGS, Pooling, pool_alone
+from tonesteer._extraction.pooling import Pooling, check_pooling, pool
 from tonesteer._extraction.reader import Layers, Reader, check_finite, check_poolable
 from tonesteer._pairs import Example, check_poles
 from tonesteer._residual import Blocks
@@ -39,8 +39,7 @@ class ContrastiveExtractor:
         blocks: Blocks = None,
         batch_tokens: int | None = None,
     ) -> None:
-        if not callable(pooling) and pooling not in list(POOLINGS):
-            raise ValueError(f"pooling must be a function or in {list(POOLINGS)}, not {pooling!r}.")
+        self._pooling_name = check_pooling(pooling)
         self._reader = Reader(model, tokenizer, layers, blocks=blocks, batch_tokens=batch_tokens)
         self._pooling = pooling
         self._candidates = isinstance(layers, str)
@@ -66,7 +65,7 @@ class ContrastiveExtractor:
         sums = {layer: torch.zeros((), dtype=torch.float64) for layer in self._reader.layers}
 
         def accumulate(layer: int, batch: Sequence[Encoded], states: Tensor, mask: Tensor) -> None:
-            pooled = self._pool(batch, states, mask).cpu().double()
+            pooled = pool(self._pooling, states, mask, [len(i.ids) for i in batch]).cpu().double()
             check_finite(pooled, batch, layer)
             weights = pooled.new_tensor([shares[item.label] for item in batch])
             sums[layer] = sums[layer] + weights @ pooled
@@ -75,13 +74,8 @@ class ContrastiveExtractor:
         stream = self._reader.stream
         provenance = Provenance(
             base=identify(stream.model, stream.blocks),
-            pooling="custom" if callable(self._pooling) else self._pooling,
+            pooling=self._pooling_name,
             counts=(len(first), len(second)),
             candidates=self._candidates,
         )
         return SteeringVector(sums, poles=poles, provenance=provenance)
-
-    def _pool(self, batch: Sequence[Encoded], states: Tensor, mask: Tensor) -> Tensor:
-        if callable(self._pooling):
-            return pool_alone(self._pooling, states, mask, [len(item.ids) for item in batch])
-        return POOLINGS[self._pooling](states, mask)

@@ -43,11 +43,23 @@ def last(states: Tensor, mask: Tensor) -> Tensor:
 POOLINGS: dict[str, Pooler] = {"mean": mean, "mean_no_sink": mean_no_sink, "last": last}
 
 
-def pool_alone(pooler: Pooler, states: Tensor, mask: Tensor, lengths: list[int]) -> Tensor:
-    """Give a user's function each text unpadded, so that batching cannot change its result."""
+def check_pooling(pooling: Pooling) -> str:
+    """The pooling's name, which is "custom" for a function."""
+    if callable(pooling):
+        return "custom"
+    if pooling not in list(POOLINGS):
+        raise ValueError(f"pooling must be a function or in {list(POOLINGS)}, not {pooling!r}.")
+    return pooling
+
+
+def pool(pooling: Pooling, states: Tensor, mask: Tensor, lengths: list[int]) -> Tensor:
+    """Pool texts of these lengths, by name or with a user's function."""
+    if not callable(pooling):
+        return POOLINGS[pooling](states, mask)
+    # Each text goes in alone and unpadded, so that batching cannot change the function's result.
     rows = []
     for index, length in enumerate(lengths):
-        row = pooler(states[None, index, :length].clone(), mask[None, index, :length].clone())
+        row = pooling(states[None, index, :length].clone(), mask[None, index, :length].clone())
         if not isinstance(row, Tensor) or row.shape != (1, states.size(2)):
             got = list(row.shape) if isinstance(row, Tensor) else type(row).__name__
             raise ValueError(

@@ -43,7 +43,7 @@ class Reader:
         self.model = model
         self.tokenizer = tokenizer
         self.stream = Stream(model, blocks)
-        self.layers = _resolve(self.stream, layers)
+        self.layers = resolve_layers(self.stream, layers)
         self._batch_tokens = batch_tokens
 
     def encode(
@@ -108,7 +108,8 @@ def check_poolable(items: Iterable[Encoded]) -> None:
             )
 
 
-def _resolve(stream: Stream, layers: Any) -> list[int]:
+def resolve_layers(stream: Stream, layers: Any) -> list[int]:
+    """The indices from 0, in order, that a `layers` argument stands for."""
     depth = len(stream.blocks)
     if layers is None:
         return [depth // 2]

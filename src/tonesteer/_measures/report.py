@@ -47,6 +47,15 @@ def as_label(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
+def new_figure() -> "Figure":
+    """An empty figure, or the way to install what draws one."""
+    try:
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise ImportError("Plots need matplotlib: pip install matplotlib") from error
+    return Figure(figsize=(11, 3.8), layout="constrained")
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of cells under named columns. Use `show` for a cell that needs its own format."""
@@ -116,11 +125,7 @@ class Report(ABC):
 
     def plot(self) -> "Figure":
         """Draw the report on a new matplotlib figure, which pyplot does not track."""
-        try:
-            from matplotlib.figure import Figure
-        except ImportError as error:
-            raise ImportError("Plots need matplotlib: pip install matplotlib") from error
-        figure = Figure(figsize=(11, 3.8), layout="constrained")
+        figure = new_figure()
         figure.suptitle(as_label(self.title))
         self._draw(figure)
         return figure

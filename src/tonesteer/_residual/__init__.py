@@ -7,6 +7,7 @@ from tonesteer._residual.generation import Step, current_step, inside_one_off_ba
 from tonesteer._residual.hardware import best_device, fastest_dtype
 from tonesteer._residual.inputs import (
     cache_argument,
+    caches_batches,
     check_vocabulary,
     context_length,
     ignores_padding,
@@ -14,11 +15,13 @@ from tonesteer._residual.inputs import (
     pad,
     sequence_length,
 )
+from tonesteer._residual.loading import SAFELY, load_model
 from tonesteer._residual.packing import Tree, adds_virtual_tokens, packed_inputs, packing_limit
 from tonesteer._residual.reading import evaluating, read_layers
 from tonesteer._residual.stream import Stream, skipped
 
 __all__ = [
+    "SAFELY",
     "Blocks",
     "Step",
     "Stream",
@@ -26,6 +29,7 @@ __all__ = [
     "adds_virtual_tokens",
     "best_device",
     "cache_argument",
+    "caches_batches",
     "check_vocabulary",
     "context_length",
     "current_step",
@@ -36,6 +40,7 @@ __all__ = [
     "ignores_padding",
     "input_device",
     "inside_one_off_batch",
+    "load_model",
     "packed_inputs",
     "packing_limit",
     "pad",

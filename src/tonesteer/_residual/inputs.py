@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 _CONTEXT_FIELDS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
+_PLAIN_ATTENTION = {"full_attention", "sliding_attention"}
 _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params", "state", "mems")
 
 
@@ -36,12 +37,22 @@ def check_vocabulary(model: PreTrainedModel, largest_id: int) -> None:
 
 def ignores_padding(model: PreTrainedModel, *, left: bool) -> bool:
     """Whether masked padding on this side leaves a row's results as they are alone."""
-    arguments = inspect.signature(type(model).forward).parameters
+    outer, inner = (
+        inspect.signature(type(m).forward).parameters for m in (model, model.base_model)
+    )
+    kinds = getattr(model.config.get_text_config(decoder=True), "layer_types", None) or ()
+    # Sparse attention may choose its tokens by their place in the padded row.
+    masked = "attention_mask" in inner and set(kinds) <= _PLAIN_ATTENTION
     if not left:
-        # Later tokens cannot reach earlier ones, but a model with no mask need not be causal.
-        return "attention_mask" in arguments
-    # Without position ids, padding shifts the positions; with a state, it may enter the state.
-    return "position_ids" in arguments and not model._is_stateful
+        return masked
+    # On the left, padding also shifts any position that is not given, and enters convolutions.
+    positioned = "position_ids" in outer and "lengths" not in inner
+    return masked and positioned and not any(isinstance(m, nn.Conv1d) for m in model.modules())
+
+
+def caches_batches(model: PreTrainedModel) -> bool:
+    """False for RWKV, whose cached step in transformers mixes the rows of a batch."""
+    return "state" not in inspect.signature(type(model).forward).parameters
 
 
 def pad(rows: Sequence[Sequence[int]], *, left: bool) -> tuple[Tensor, Tensor]:
@@ -74,7 +85,7 @@ def sequence_length(trunk: PreTrainedModel, args: Any, kwargs: Any) -> int:
     cache = next((given[name] for name in _CACHE_ARGUMENTS if given.get(name) is not None), None)
     if cache is None:
         return int(tokens.shape[1])
-    if trunk._is_stateful or not hasattr(cache, "get_seq_length"):
+    if getattr(trunk, "_is_stateful", False) or not hasattr(cache, "get_seq_length"):
         raise ValueError(
             "This model's cache does not tell how many tokens it holds, so reply_start cannot be "
             "placed. Pass the whole text with no cache, or use generate without reply_start."

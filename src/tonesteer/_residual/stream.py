@@ -47,9 +47,11 @@ class Stream:
                 f"{type(self.model).__name__} cannot be steered: {_UNSUPPORTED[argument]}. "
                 "Use a model with an ordinary residual stream."
             )
-        self.sequence_first = "output_h" in arguments  # XLNet
+        sequence_first = "output_h" in arguments  # XLNet
+        # XLNet and XLM generate by filling in a placeholder that they append.
+        self.appends_token = sequence_first or isinstance(first, nn.LayerNorm)
         # Where the first axis belongs in (batch, seq, streams, hidden).
-        self._first_axis = 2 if "altup" in first._modules else int(self.sequence_first)
+        self._first_axis = 2 if "altup" in first._modules else int(sequence_first)
 
     @cached_property
     def width(self) -> int | None:

@@ -86,8 +86,8 @@ class Steering:
         self.alpha = check_alpha(alpha)
         self.reply_only = positions == "reply"
         self.reply_start = None if reply_start is None else _check_reply_start(reply_start)
-        if self.reply_only and self.stream.sequence_first:
-            raise ValueError('XLNet does not read left to right. Use positions="all".')
+        if self.reply_only and self.stream.appends_token:
+            raise ValueError('This model does not read left to right. Use positions="all".')
         if blocks is None:
             self._check_width(self.stream.width or vec.width)
         vec.check(model, strict=strict, blocks=blocks)

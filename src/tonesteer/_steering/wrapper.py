@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from transformers import AutoModelForCausalLM
 
-from tonesteer._residual import Blocks
+from tonesteer._residual import SAFELY, Blocks
 from tonesteer._steering.continuous import REFUSAL
 from tonesteer._steering.hooks import applied
 from tonesteer._steering.steering import Alpha, Positions, ReplyStart, Steering, check_alpha
@@ -115,7 +115,7 @@ class SteeredModel(nn.Module):
             if base is None or base.name is None:
                 raise ValueError(f"{name} names no model on the Hub. Load one and pass model=.")
             # A stranger's file chose this model, so it gets to run no code and no pickle.
-            safe = {"trust_remote_code": False, "use_safetensors": True, "token": token}
+            safe = SAFELY | {"token": token}
             model = AutoModelForCausalLM.from_pretrained(base.name, **safe | model_options)
         saved = saved or Settings(1.0, "all")
         return cls(

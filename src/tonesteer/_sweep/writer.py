@@ -13,6 +13,7 @@ from tonesteer._residual import (
     Blocks,
     Stream,
     cache_argument,
+    caches_batches,
     evaluating,
     input_device,
     packing_limit,
@@ -58,6 +59,8 @@ class Writer:
         self._positions = positions
         defaults = self.stream.model.generation_config
         self._settings = _settings(defaults, tokenizer, generation)
+        if not caches_batches(self.stream.model):
+            self._settings["use_cache"] = False
         self.max_new_tokens: int = self._settings["max_new_tokens"]
         self._ends: list[int] = self._settings["eos_token_id"] or []
 
