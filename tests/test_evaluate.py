@@ -11,9 +11,11 @@ import torch
 from scipy import stats
 
 from tests.toys import toy_tokenizer
+from tonesteer._extraction import ContrastiveExtractor
 from tonesteer._measures import fluency
 from tonesteer._measures.checks import Failure
 from tonesteer._measures.evaluation import evaluate
+from tonesteer._pairs import load_pairs
 from tonesteer._steering import SteeredModel, steer
 from tonesteer._sweep import encode_prompt, sweep
 from tonesteer._vector import SteeringVector
@@ -77,18 +79,25 @@ def test_replies_scores_and_perplexities_match_a_naive_run(model, tokenizer):
     assert report.rho == pytest.approx(stats.spearmanr(passed).statistic)
 
 
-def test_perplexity_keeps_its_budget_and_skips_the_prompts_logits(llama, monkeypatch):
+@pytest.mark.parametrize(
+    ("packing_limit", "shapes"),
+    [(512, [(1, 35), (1, 71)]), (0, [(1, 71), (1, 31), (2, 5), (2, 2)])],
+)
+def test_perplexity_keeps_its_budget_and_skips_the_prompts_logits(
+    model, monkeypatch, packing_limit, shapes
+):
     monkeypatch.setattr(fluency, "BATCH_TOKENS", 64)
-    exchanges = [((5,) * 20, (6,) * size) for size in (0, 1, 2, 3, 4, 70)]
-    shapes = []
-    llama.lm_head.register_forward_hook(lambda _, args, out: shapes.append(out.shape[:2]))
-    batches = list(fluency.exchange_batches(llama, exchanges))
-    found = {e: x for b in batches for e, x in zip(b, fluency.perplexities(llama, b), strict=True)}
-    assert shapes == [(1, 71), (2, 5), (2, 3), (1, 1)]
-    expected = [None] + [
-        pytest.approx(naive_perplexity(llama, *e), rel=1e-4) for e in exchanges[1:]
-    ]
-    assert [found[exchange] for exchange in exchanges] == expected
+    monkeypatch.setattr(fluency, "packing_limit", lambda model: packing_limit)
+    replies = [(), (6,), (6, 7), (6, 7, 8, 9), (7,) * 30, (8,) * 70]
+    exchanges = [(tuple(range(10, 30)), reply) for reply in replies]
+    expected = [naive_perplexity(model, *exchange) for exchange in exchanges[1:]]
+    seen = []
+    model.lm_head.register_forward_hook(lambda _, args, out: seen.append(out.shape[:2]))
+    batches = list(fluency.exchange_batches(model, exchanges))
+    found = {e: x for b in batches for e, x in zip(b, fluency.perplexities(model, b), strict=True)}
+    assert seen == shapes
+    assert found[exchanges[0]] is None
+    assert [found[exchange] for exchange in exchanges[1:]] == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_real_effect_is_found_and_its_negation_runs_backwards(llama, tokenizer):
@@ -299,3 +308,22 @@ def test_the_page_holds_every_reply_as_text_and_fetches_nothing(llama, tokenizer
     shown = HOSTILE.replace("\x1b", "\\x1b")
     for index in range(6):
         assert f"0.25{shown} {index} [cut off]does not answer" in page.text
+
+
+def test_the_verdict_says_when_the_unsteered_replies_fail_too(llama, tokenizer):
+    report = run(llama, tokenizer, checks=lambda _, replies: [{Failure.LOOP}] * len(replies))
+    assert report.verdict[0] == "Steering: no effect shown. All 18 replies failed a check."
+    assert report.verdict[-1].startswith("100% of the unsteered replies fail")
+
+
+@pytest.mark.pretrained
+def test_the_default_judge_and_checks_score_a_real_model(smol):
+    vec = ContrastiveExtractor(*smol).extract(*load_pairs("tone"), poles=("diplomatic", "blunt"))
+    prompts = ["Can I return a jacket?", "Why is my parcel late?"]
+    report = evaluate(*smol, vec, prompts, alphas=[-40], baseline=False, max_new_tokens=24)
+    broken, unsteered = report.steering.levels
+    assert broken.failed == 1
+    assert unsteered.failures[Failure.LOOP] == unsteered.failures[Failure.GARBLED] == 0
+    assert unsteered.perplexity < 5
+    assert report.steering.usable == (0, 0)
+    assert report.judge.startswith("EntailmentJudge(('diplomatic', 'blunt')")

@@ -34,6 +34,7 @@ ALPHAS = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0)
 MAX_REPLIES = 1_000_000
 
 Rows = Sequence[tuple[Prompt, float]]
+Batches = Iterator[list[tuple[int, Reply]]]
 
 
 class _Written(NamedTuple):
@@ -89,8 +90,15 @@ def evaluate(
     instructions = system_prompts(baseline, vec.poles)
     if len(asked) * (len(strengths) + len(instructions)) > MAX_REPLIES:
         raise ValueError(f"An evaluation takes at most {MAX_REPLIES:,} replies. Use fewer prompts.")
-    options = {"positions": positions, "strict": strict, "blocks": blocks, "batch_size": batch_size}
-    write = partial(write_replies, model, tokenizer, **options, **generation)
+    options: dict[str, Any] = generation | {
+        "positions": positions,
+        "strict": strict,
+        "blocks": blocks,
+    }
+
+    def write(vector: SteeringVector | None, rows: Rows) -> Batches:
+        return write_replies(model, tokenizer, vector, rows, batch_size=batch_size, **options)
+
     list(write(vec, []))  # With no rows, this only checks the vector and the options.
     check_heard(tokenizer, asked[0], instructions)
 
@@ -135,7 +143,7 @@ def evaluate(
 
 def _write(
     stage: str,
-    write: Callable[[Rows], Iterator[list[tuple[int, Reply]]]],
+    write: Callable[[Rows], Batches],
     rows: Rows,
     levels: Sequence[float],
     seed: int | None,

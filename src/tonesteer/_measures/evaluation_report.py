@@ -15,7 +15,7 @@ from tonesteer._measures.judges import Judge
 from tonesteer._measures.page import Dial, curves, render
 from tonesteer._measures.report import Cell, Report, Table, as_label, show
 from tonesteer._measures.scoring import check_scorer, name_of, score_texts
-from tonesteer._measures.statistics import MIN_PROMPTS, ScoredReply, Summary, summarize
+from tonesteer._measures.statistics import MIN_PROMPTS, Correlation, ScoredReply, Summary, summarize
 from tonesteer._pairs import Example, check_prompts
 from tonesteer._storage import write_atomically
 
@@ -98,7 +98,14 @@ class Evaluation(Report):
 
     @property
     def verdict(self) -> list[str]:
-        return [sentence for dial in self._dials for sentence in _sentences(dial)]
+        sentences = [sentence for dial in self._dials for sentence in _sentences(dial)]
+        failed = next(at.failed for at in self.steering.levels if at.level == 0)
+        if failed >= 0.5:
+            sentences.append(
+                f"{failed:.0%} of the unsteered replies fail a check too, and usable means only "
+                "that few more do. Read the replies."
+            )
+        return sentences
 
     def tables(self) -> list[Table]:
         columns = [_headlines(dial.summary) for dial in self._dials]
@@ -168,11 +175,11 @@ def _sentences(dial: Dial) -> list[str]:
         why = f"The score or the {dial.unit} is the same in all of {passed}."
     elif headline.interval is None:
         why = (
-            f"Rho is {headline.rho:+.2f} over {passed}, but an interval needs "
+            f"Rho is {_estimate(headline)} over {passed}, but an interval needs "
             f"{MIN_PROMPTS} prompts with two such replies each."
         )
     else:
-        why = f"Rho is {headline.rho:+.2f} {show(headline.interval, '+.2f')} over {passed}."
+        why = f"Rho is {_estimate(headline)} over {passed}."
     sentences = [f"{dial.name}: {headline.effect}. {why}"]
     low, high = summary.usable
     if low == high:
@@ -185,21 +192,21 @@ def _sentences(dial: Dial) -> list[str]:
         )
     if headline.effect == "works" and summary.length.effect != "no effect shown":
         sentences.append(
-            f"Reply length moves with the {dial.unit} too (rho {show(summary.length.rho, '+.2f')})."
+            f"Reply length moves with the {dial.unit} too (rho {_estimate(summary.length)})."
         )
     return sentences
 
 
-def _headlines(summary: Summary) -> dict[str, Cell]:
-    correlations = {
-        "rho, passed replies": summary.passed,
-        "rho, all replies": summary.all,
-        "rho with reply length": summary.length,
-    }
+def _estimate(found: Correlation) -> str:
+    rho = show(found.rho, "+.2f")
+    return rho if found.interval is None else f"{rho} {show(found.interval, '+.2f')}"
+
+
+def _headlines(summary: Summary) -> dict[str, str]:
     return {
-        name: " ".join(show(part, "+.2f") for part in (c.rho, c.interval)[: 1 + bool(c.interval)])
-        for name, c in correlations.items()
-    } | {
+        "rho, passed replies": _estimate(summary.passed),
+        "rho, all replies": _estimate(summary.all),
+        "rho with reply length": _estimate(summary.length),
         "prompts moved the wrong way": show(summary.wrong_way, ".0%"),
         "usable from, to": show(summary.usable, "g"),
         "usable range": show(summary.usable_range),

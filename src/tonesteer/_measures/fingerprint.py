@@ -47,7 +47,7 @@ def fingerprint(
 def _tensors(tensors: Iterable[Tensor]) -> str:
     hashed = hashlib.sha256()
     for tensor in tensors:
-        hashed.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        hashed.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return hashed.hexdigest()[:24]
 
 

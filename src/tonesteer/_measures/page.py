@@ -19,7 +19,7 @@ STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h1, h3, p, li, td { overflow-wrap: break-word } h3 { margin: 2rem 0 0; white-space: pre-wrap }
 .charts, .tables { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem; align-items: start }
-.tables { overflow-x: auto } svg { flex: 1 1 24rem; max-width: 30rem }
+.tables { overflow-x: auto; font-size: 13px } svg { flex: 1 1 24rem; max-width: 30rem }
 svg text { font-size: 12px; fill: currentColor } .usable { fill: #8882 }
 .axis { stroke: var(--faint) } .first { stroke: var(--line); color: var(--line) }
 .second { stroke: var(--bad); color: var(--bad); stroke-dasharray: 4 3 }
@@ -31,7 +31,7 @@ th { font-weight: 400; opacity: .75 } tbody tr { border-top: 1px solid var(--fai
 td:first-child, th:first-child { text-align: left }
 .replies { width: 100%; table-layout: fixed } .replies th { width: 3rem }
 .replies .reply { width: auto; text-align: left; white-space: pre-wrap }
-.replies .checks { width: 7.5rem; text-align: left } td.checks { color: var(--bad) }
+.replies .checks { width: 8rem; text-align: left } td.checks { color: var(--bad) }
 small { opacity: .7 }
 """
 PLAIN_WORDS = {
