@@ -7,7 +7,6 @@ al., 2013; CC BY 4.0), as `data/all/en_train.csv` of github.com/Genius1237/TyDiP
 import csv
 import hashlib
 import os
-from collections.abc import Collection
 from pathlib import Path
 
 import torch
@@ -28,20 +27,13 @@ def read_ratings(path: str | os.PathLike[str]) -> list[tuple[str, float]]:
 
 
 class PolitenessProbe(BaseJudge):
-    """Predicts the raters' politeness score, in their units, from the encoder's middle layer.
+    """Predicts the raters' politeness score, in their units, from the encoder's middle layer."""
 
-    Args:
-        train_csv_path: The corpus's train split.
-        exclude: Sentences to leave out of the fit, such as those of a test split.
-    """
-
-    def __init__(
-        self, train_csv_path: str | os.PathLike[str], *, exclude: Collection[str] = ()
-    ) -> None:
+    def __init__(self, train_csv_path: str | os.PathLike[str]) -> None:
         self._tokenizer = AutoTokenizer.from_pretrained(ENCODER)
         self._encoder = load_model(AutoModel, ENCODER)
         del self._encoder.encoder.layer[self._encoder.config.num_hidden_layers // 2 :]
-        rows = [row for row in read_ratings(train_csv_path) if row[0] not in exclude]
+        rows = read_ratings(train_csv_path)
         self._digest = hashlib.sha256(ascii(rows).encode()).hexdigest()[:12]
 
         features = self.embed([sentence for sentence, _ in rows])

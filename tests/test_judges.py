@@ -166,6 +166,12 @@ def test_duplicates_are_scored_once(tmp_path):
     assert len(rows) == 2 * len(POLES)
 
 
+def test_a_claim_that_crowds_out_the_text_is_refused(tmp_path):
+    save_classifier(tmp_path)
+    with pytest.raises(ValueError, match="Shorten the template"):
+        EntailmentJudge(POLES, model=tmp_path, template="{}" + "." * 240)(["a" * 100])
+
+
 def test_a_classifier_with_no_entailment_label_is_refused(tmp_path):
     save_classifier(tmp_path, labels=("happy", "sad"))
     with pytest.raises(ValueError, match="none is 'entailment'"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from reprlib import repr as brief
 from typing import Any
 
 import torch
@@ -18,23 +19,26 @@ WINDOW_TOKENS = 256
 OVERLAP_TOKENS = 24
 
 
-def log_odds(
-    texts: Sequence[str], claims: Sequence[str], *, model: str = DEFAULT_CLASSIFIER
-) -> list[Tensor]:
-    """For each text, the log-odds that it implies its claim: one value for each window of it.
+def log_odds(texts: Sequence[str], claim: str, *, model: str = DEFAULT_CLASSIFIER) -> list[Tensor]:
+    """For each text, the log-odds that it implies the claim: one value for each window of it.
 
     A text too long for the model is read in overlapping windows, so no part goes unread.
     """
-    pairs = list(zip(texts, claims, strict=True))
-    if not pairs:
+    if not texts:
         return []
     classifier, tokenizer, entailment = _load(model)
-    distinct = sorted(set(pairs))
+    window = min(WINDOW_TOKENS, tokenizer.model_max_length)
+    if len(tokenizer.tokenize(claim)) > window // 2:
+        raise ValueError(
+            f"{brief(claim)} takes over {window // 2} tokens, which leaves too few for the text. "
+            "Shorten the template or the poles' names."
+        )
+    distinct = sorted(set(texts))
     windows = tokenizer(
-        [text for text, _ in distinct],
-        [claim for _, claim in distinct],
+        distinct,
+        [claim] * len(distinct),
         truncation="only_first",
-        max_length=min(WINDOW_TOKENS, tokenizer.model_max_length),
+        max_length=window,
         stride=OVERLAP_TOKENS,
         return_overflowing_tokens=True,
     )
@@ -47,8 +51,9 @@ def log_odds(
             logits = classifier(**inputs).logits.float().cpu()  # (batch, labels)
         others = logits[:, torch.arange(logits.shape[1]) != entailment]
         odds[batch] = logits[:, entailment] - others.logsumexp(dim=1)
-    found = dict(zip(distinct, odds.split(torch.tensor(owners).bincount().tolist()), strict=True))
-    return [found[pair] for pair in pairs]
+    by_text = torch.split(odds, torch.tensor(owners).bincount().tolist())
+    found = dict(zip(distinct, by_text, strict=True))
+    return [found[text] for text in texts]
 
 
 def batches(lengths: Sequence[int], description: str) -> Iterator[list[int]]:

@@ -36,7 +36,7 @@ class EntailmentJudge(BaseJudge):
 
     def _score(self, texts: list[str]) -> list[float]:
         positive, negative = (
-            log_odds(texts, [self.template.replace("{}", pole)] * len(texts), model=self.model)
+            log_odds(texts, self.template.replace("{}", pole), model=self.model)
             for pole in self.poles
         )
         return [float(a.mean() - b.mean()) for a, b in zip(positive, negative, strict=True)]
