@@ -3,6 +3,7 @@ import torch
 from hypothesis import settings
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from tests.hub_server import hub as hub
 from tests.toys import toy_model, toy_tokenizer
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

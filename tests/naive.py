@@ -21,9 +21,9 @@ def block_output(model, layer, *args, **inputs):
     """What a block returns at its first run in a whole forward pass."""
     seen = []
     block = find_blocks(model)[layer]
-    with block.register_forward_hook(lambda _, __, out: seen.append(first(out).clone())):
-        with torch.no_grad():
-            model(*args, **inputs)
+    hook = block.register_forward_hook(lambda _, __, out: seen.append(first(out).clone()))
+    with hook, torch.no_grad():
+        model(*args, **inputs)
     return seen[0]
 
 

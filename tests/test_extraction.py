@@ -224,9 +224,9 @@ def test_bad_input_names_its_cause(llama, tokenizer, positive, options, message)
 @pytest.mark.parametrize("pooling", POOLINGS)
 def test_a_non_finite_activation_names_its_example_and_layer(tokenizer, name, pooling):
     model = toy_model(name)
-    model.get_input_embeddings().weight.data[tokenizer.encode(",")] = torch.nan
-    with pytest.raises(ValueError, match=r"negative\[1\].*not finite at layer 2"):
-        extract(model, tokenizer, pooling=pooling)
+    model.get_input_embeddings().weight.data[tokenizer.encode("W")] = torch.nan
+    with pytest.raises(ValueError, match=r"negative\[0\].*not finite at layer 2"):
+        extract(model, tokenizer, POSITIVE[:2], pooling=pooling)
 
 
 @pytest.mark.parametrize(

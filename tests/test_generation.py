@@ -198,9 +198,9 @@ def test_generate_batch_is_steered_at_one_strength(llama):
 
 @pytest.mark.parametrize(("alpha", "positions"), [(ALPHAS, "all"), (1, "reply")])
 def test_generate_batch_refuses_what_it_would_get_wrong(llama, alpha, positions):
-    with pytest.raises(RuntimeError, match="Use generate or sweep"):
-        with steer(llama, VEC, alpha, positions=positions):
-            llama.generate_batch(PROMPTS, generation_config=GenerationConfig(max_new_tokens=2))
+    block = steer(llama, VEC, alpha, positions=positions)
+    with pytest.raises(RuntimeError, match="Use generate or sweep"), block:
+        llama.generate_batch(PROMPTS, generation_config=GenerationConfig(max_new_tokens=2))
 
 
 def test_continuous_batching_never_outlives_or_escapes_its_steering(llama):

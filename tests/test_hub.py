@@ -7,14 +7,12 @@ from huggingface_hub import ModelCard, constants
 from markdown_it import MarkdownIt
 from transformers import AutoModelForCausalLM
 
-from tests.hub_server import TOKEN, RefusalError, hub  # noqa: F401
+from tests.hub_server import TOKEN, RefusalError
 from tests.test_storage import FIXTURE, FULL, SETTINGS
 from tests.toys import TEMPLATE, toy_tokenizer
 from tonesteer._residual import find_blocks
 from tonesteer._residual.identity import identify
 from tonesteer._vector import Provenance, Settings, SteeringVector, fetch, push, save_folder
-
-# ruff: noqa: F811
 
 FILE, CARD = "steering_vector.safetensors", "README.md"
 OTHER = SteeringVector({2: torch.ones(5)}, poles=("formal", "casual"))

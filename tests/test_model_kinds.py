@@ -186,3 +186,21 @@ def test_blocks_can_be_named_where_there_are_several_stacks(tokenizer):
     vec = ContrastiveExtractor(model, tokenizer, blocks="model.H_module.layers").extract(*PAIRS)
     steered = SteeredModel(model, vec, blocks=model.model.H_module.layers)
     assert not torch.equal(steered(IDS).logits, model(IDS).logits)
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("name", ["mamba", "qwen3_next"])
+def test_reply_start_counts_the_tokens_in_a_recurrent_cache(name):
+    model = zoo.build(name)
+    steered = SteeredModel(model, naive.random_vector([1], 64), positions="reply")
+    cache = model(IDS[:, :5], use_cache=True).cache
+    step = steered(IDS[:, 5:], cache=cache, reply_start=6).logits
+    assert_close(step, steered(IDS, reply_start=6).logits[:, 5:], rtol=1e-3, atol=1e-3)
+
+
+def test_reply_start_is_refused_where_a_state_does_not_count_its_tokens():
+    model = zoo.build("rwkv")
+    steered = SteeredModel(model, naive.random_vector([1], 64), positions="reply")
+    state = model(IDS[:1, :5], use_cache=True)[1]
+    with pytest.raises(ValueError, match="does not tell how many tokens"):
+        steered(IDS[:1, 5:], None, None, state, reply_start=6)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests import naive
 from tests.toys import toy_model, toy_tokenizer
-from tonesteer import SteeredModel, steer, sweep
+from tonesteer import SteeredModel, load_prompts, steer, sweep
 from tonesteer._sweep import encode_prompt, write_replies
 
 VEC = naive.random_vector([1, 2], scale=1.0)
@@ -47,6 +47,11 @@ def test_no_reply_depends_on_batching(prompts, alphas, batch_size, kind):
     generation = {"max_new_tokens": 4, "eos_token_id": ENDS}
     replies = sweep(model, tokenizer, VEC, prompts, alphas, batch_size=batch_size, **generation)
     check(model, tokenizer, replies, **generation)
+
+
+def test_prompts_too_many_for_one_tree(llama, tokenizer):
+    replies = sweep(llama, tokenizer, VEC, load_prompts("support")[:14], [-1, 1], max_new_tokens=2)
+    check(llama, tokenizer, replies, max_new_tokens=2)
 
 
 def test_work_is_shared_and_ended_rows_are_dropped(llama, tokenizer):

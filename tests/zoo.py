@@ -18,7 +18,8 @@ SIZES = {
     "intermediate_size n_inner ffn_dim d_inner d_ff dff decoder_ffn_dim encoder_ffn_dim dim_ff "
     "ffn_hidden_size intermediate_size_mlp shared_intermediate_size dense_intermediate_size "
     "moe_intermediate_size shared_expert_intermediate_size expert_ffn_hidden_size "
-    "moe_shared_expert_intermediate_size feed_forward_size adapter_in_dim adapter_input_size adapter_out_dim",
+    "moe_shared_expert_intermediate_size feed_forward_size "
+    "adapter_in_dim adapter_input_size adapter_out_dim",
     4: "num_attention_heads n_head n_heads num_heads attention_heads decoder_attention_heads "
     "encoder_attention_heads num_key_value_heads num_kv_heads kv_n_heads "
     "num_decoder_attention_heads num_encoder_attention_heads linear_num_key_heads linear_num_heads "
@@ -63,10 +64,9 @@ SPECIAL = {
     "dbrx": {"attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0}},
     "dory": {
         "layer_types": None,
-        "num_hidden_layers": 8,
-        "n_input_layers": 2,
-        "n_recurrent_layers": 4,
-        "n_output_layers": 2,
+        "n_input_layers": 1,
+        "n_recurrent_layers": 2,
+        "n_output_layers": 1,
     },
     "gemma3n": {"text_config": SHARED_KV},
     "gemma3n_text": SHARED_KV,
@@ -104,7 +104,7 @@ def shrink(config, overrides):
         elif key in ("initializer_range", "init_std") and isinstance(value, float):
             fields[key] = 0.2  # Large enough that replies depend on the prompt.
         elif key == "per_layer_config":
-            fields[key] = None
+            fields[key] = {}
         elif key.endswith(("_token_id", "_token_index")) and value not in (None, 0, 1, 2):
             fields[key] = 0 if key == "pad_token_id" else 300
         elif isinstance(value, list) and len(value) == depth and depth > DEPTH:

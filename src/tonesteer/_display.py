@@ -1,6 +1,9 @@
 """What reaches a terminal: progress bars, and text that cannot act as a command."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Timer
 from typing import Any
 
 from tqdm import tqdm
@@ -14,6 +17,15 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def progress(description: str, total: int, unit: str) -> "tqdm[Any]":
+@contextmanager
+def progress(description: str, total: int, unit: str) -> "Iterator[tqdm[Any]]":
     """A bar on stderr that appears only once the work has proved to be long."""
-    return tqdm(desc=description, total=total, unit=unit, delay=2, mininterval=0.5, leave=False)
+    with tqdm(desc=description, total=total, unit=unit, delay=2, miniters=0, leave=False) as bar:
+        # tqdm draws only when it is updated, and a first batch can take a minute.
+        timer = Timer(2.1, bar.update, [0])
+        timer.start()
+        try:
+            yield bar
+        finally:
+            timer.cancel()
+            timer.join()

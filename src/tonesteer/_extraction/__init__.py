@@ -1,6 +1,6 @@
 """Batching, pooling and `ContrastiveExtractor`."""
 
-from tonesteer._extraction.encoding import Encoded
+from tonesteer._extraction.encoding import Encoded, encode
 from tonesteer._extraction.extractor import ContrastiveExtractor
 from tonesteer._extraction.pooling import POOLINGS, Pooling, check_pooling, pool, sinks
 from tonesteer._extraction.reader import (
@@ -21,6 +21,7 @@ __all__ = [
     "check_finite",
     "check_poolable",
     "check_pooling",
+    "encode",
     "pool",
     "resolve_layers",
     "sinks",

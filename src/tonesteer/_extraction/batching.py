@@ -16,6 +16,7 @@ from tonesteer._residual import (
     packed_inputs,
     packing_limit,
     pad,
+    row_capacity,
     unwrap,
 )
 
@@ -75,8 +76,7 @@ def _packed(model: nn.Module, items: list[Encoded], budget: int, limit: int) -> 
         return
     core = unwrap(model)
     longest = max(len(item.ids) for item in items)
-    # Short rows keep attention cheap; each row pays again for the opening that its texts share.
-    capacity = min(limit, max(256, 6 * longest))
+    capacity = row_capacity(longest, limit)
 
     def batch(group: list[Encoded], trees: list[Tree]) -> Batch:
         rows = [row for row, tree in enumerate(trees) for _ in tree.paths]

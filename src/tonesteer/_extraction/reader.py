@@ -21,6 +21,10 @@ Layers: TypeAlias = int | Iterable[int] | Literal["all"] | None
 Visit: TypeAlias = Callable[[int, Sequence[Encoded], Tensor, Tensor], None]
 
 
+class _NotFiniteError(ValueError):
+    """An example gave a NaN or an infinity."""
+
+
 class Reader:
     """Reads a model's stream at some layers, for examples in any order and batching."""
 
@@ -73,10 +77,19 @@ class Reader:
         budget = self._batch_tokens or (1024 if on_cpu else 8192)
         with evaluating(self.model), progress("Reading", len(items), "text") as bar:
             for batch in batches(self.model, items, budget):
-                show = partial(_show, visit, batch, batch.unpacking())
-                inputs = batch.inputs | {"use_cache": False}
-                read_layers(self.model, self.stream, self.layers, inputs, show)
+                try:
+                    self._run(batch, visit)
+                except _NotFiniteError:
+                    # In a packed row a NaN spreads to the other texts, so try each alone.
+                    for alone in batches(self.model, batch.items, 1):
+                        self._run(alone, visit)
+                    raise
                 bar.update(len(batch.items))
+
+    def _run(self, batch: Batch, visit: Visit) -> None:
+        show = partial(_show, visit, batch, batch.unpacking())
+        inputs = batch.inputs | {"use_cache": False}
+        read_layers(self.model, self.stream, self.layers, inputs, show)
 
 
 def _show(
@@ -92,7 +105,7 @@ def check_finite(values: Tensor, items: Sequence[Encoded], layer: int) -> None:
     """Name the first example whose row has a NaN or an infinity."""
     finite = values.flatten(1).isfinite().all(dim=1)
     if not finite.all():
-        raise ValueError(
+        raise _NotFiniteError(
             f"{items[int(finite.int().argmin())]} gives values that are not finite at layer "
             f"{layer}. If the model is in float16, load it in bfloat16 or float32."
         )

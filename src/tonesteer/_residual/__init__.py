@@ -16,7 +16,13 @@ from tonesteer._residual.inputs import (
     sequence_length,
 )
 from tonesteer._residual.loading import SAFELY, load_model
-from tonesteer._residual.packing import Tree, adds_virtual_tokens, packed_inputs, packing_limit
+from tonesteer._residual.packing import (
+    Tree,
+    adds_virtual_tokens,
+    packed_inputs,
+    packing_limit,
+    row_capacity,
+)
 from tonesteer._residual.reading import evaluating, read_layers
 from tonesteer._residual.stream import Stream, skipped
 
@@ -46,6 +52,7 @@ __all__ = [
     "pad",
     "read_layers",
     "render_chat",
+    "row_capacity",
     "sequence_length",
     "skipped",
     "unwrap",

@@ -41,6 +41,11 @@ def packing_limit(model: nn.Module) -> int:
     return min(LONGEST_ROW, *limits) if exact else 0
 
 
+def row_capacity(longest: int, limit: int) -> int:
+    """Short rows keep attention cheap, but each pays again for the opening that its texts share."""
+    return min(limit, max(256, 6 * longest))
+
+
 def adds_virtual_tokens(model: nn.Module) -> bool:
     """Whether PEFT puts learned tokens before each row."""
     return getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False)

@@ -1,13 +1,21 @@
 """Read a batch's prompts once, however many rows and strengths share their tokens."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers import DynamicCache
 
-from tonesteer._residual import Tree, cache_argument, input_device, packed_inputs, pad, unwrap
+from tonesteer._residual import (
+    Tree,
+    cache_argument,
+    input_device,
+    packed_inputs,
+    pad,
+    row_capacity,
+    unwrap,
+)
 
 
 def shared_prefill(
@@ -15,34 +23,55 @@ def shared_prefill(
     prompts: Sequence[Sequence[int]],
     alphas: Sequence[float],
     fan_out: Callable[[Sequence[float]], AbstractContextManager[None]],
-    capacity: int,
-) -> DynamicCache:
-    """The cache of all but the last token of each row, padded on the left.
+    limit: int,
+    into: DynamicCache,
+) -> None:
+    """Fill a cache with all but the last token of each row, padded on the left.
 
-    The prompts go in as one prefix tree, which is one row up to the first steered layer and one
-    row a strength from there on. The cache is empty where that would not fit or would not pay.
+    The prompts go in as prefix trees. Each is one row up to the first steered layer, and one row a
+    strength from there on. The cache is left empty where that would not pay.
     """
-    tree = Tree()
-    strengths = list(dict.fromkeys(alphas))
-    if not all(len(prompt) > 1 and tree.add(prompt[:-1], capacity) for prompt in prompts):
-        return DynamicCache()
-    if len(tree.ids) * len(strengths) > len(prompts) * max(map(len, prompts)):
-        return DynamicCache()
+    longest = max(map(len, prompts))
+    if min(map(len, prompts)) < 2:
+        return
+    groups = list(_trees(prompts, row_capacity(longest, limit)))
+    cost = sum(len(tree.ids) * len({alphas[row] for row in rows}) for tree, rows in groups)
+    if cost > len(prompts) * longest:
+        return
 
     core = unwrap(model)
-    cache = DynamicCache()
-    inputs = packed_inputs([tree], core.dtype, input_device(core)) | {cache_argument(core): cache}
-    with fan_out(strengths):
-        model(**inputs, use_cache=True, logits_to_keep=1)
+    gathered: dict[tuple[int, int], Tensor] = {}
+    for tree, rows in groups:
+        strengths = list(dict.fromkeys(alphas[row] for row in rows))
+        cache = DynamicCache()
+        inputs = packed_inputs([tree], core.dtype, input_device(core))
+        with fan_out(strengths):
+            model(**inputs, **{cache_argument(core): cache}, use_cache=True, logits_to_keep=1)
 
-    columns, _ = pad(tree.paths, left=True)
-    rows = torch.tensor([strengths.index(alpha) for alpha in alphas])[:, None]
-    unpacked = DynamicCache()
-    for index, layer in enumerate(cache.layers):
-        keys, values = (
-            # (strengths or 1, heads, tree, size) to (batch, heads, seq, size)
-            states.expand(len(strengths), -1, -1, -1)[rows, :, columns].transpose(1, 2)
-            for states in (layer.keys, layer.values)
-        )
-        unpacked.update(keys, values, index)
-    return unpacked
+        which = torch.tensor([strengths.index(alphas[row]) for row in rows])[:, None]
+        columns, _ = pad(tree.paths, left=True)
+        for index, layer in enumerate(cache.layers):
+            for kind, states in enumerate((layer.keys, layer.values)):
+                # (strengths or 1, heads, tree, size) to (rows, seq, heads, size)
+                part = states.expand(len(strengths), -1, -1, -1)[which, :, columns]
+                if (index, kind) not in gathered:
+                    gathered[index, kind] = part.new_zeros(
+                        len(prompts), longest - 1, *part.shape[2:]
+                    )
+                gathered[index, kind][rows, -part.size(1) :] = part
+    for index in range(len(gathered) // 2):
+        keys, values = (gathered.pop((index, kind)).transpose(1, 2) for kind in (0, 1))
+        into.update(keys, values, index)
+
+
+def _trees(prompts: Sequence[Sequence[int]], capacity: int) -> Iterator[tuple[Tree, list[int]]]:
+    """Each tree, with the rows whose prompts it holds."""
+    tree = Tree()
+    rows: list[int] = []
+    for row in sorted(range(len(prompts)), key=lambda row: list(prompts[row])):
+        if not tree.add(prompts[row][:-1], capacity):
+            yield tree, rows
+            tree, rows = Tree(), []
+            tree.add(prompts[row][:-1], capacity)
+        rows.append(row)
+    yield tree, rows

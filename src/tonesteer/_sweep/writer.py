@@ -7,7 +7,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedTokenizerBase, StoppingCriteria, StoppingCriteriaList
+from transformers import (
+    DynamicCache,
+    PreTrainedTokenizerBase,
+    StoppingCriteria,
+    StoppingCriteriaList,
+)
 
 from tonesteer._residual import (
     Blocks,
@@ -20,6 +25,7 @@ from tonesteer._residual import (
     pad,
 )
 from tonesteer._steering import Positions, SteeredModel, Steering, active, applied
+from tonesteer._sweep.cache import RoomyLayer
 from tonesteer._sweep.prefill import shared_prefill
 from tonesteer._vector import SteeringVector
 
@@ -87,9 +93,11 @@ class Writer:
     ) -> list[list[int]]:
         """Share the prefill, and stop now and then to drop the rows that have ended."""
         early = [0.0] * len(alphas) if self._reply_only else alphas
-        cache = shared_prefill(self.model, prompts, early, self._fan_out, self._packing_limit)
-        ends = torch.tensor(self._ends, dtype=torch.long, device=ids.device)
         limit = ids.size(1) + self.max_new_tokens
+        cache = DynamicCache()
+        cache.layers = [RoomyLayer(limit) for _ in self.stream.blocks]
+        shared_prefill(self.model, prompts, early, self._fan_out, self._packing_limit, cache)
+        ends = torch.tensor(self._ends, dtype=torch.long, device=ids.device)
         written: list[list[int]] = [[] for _ in prompts]
         live = list(range(len(prompts)))
         while live:
