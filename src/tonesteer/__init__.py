@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from tonesteer._calibration import calibrate as calibrate
+    from tonesteer._calibration import pairs_from_instructions as pairs_from_instructions
     from tonesteer._extraction import ContrastiveExtractor as ContrastiveExtractor
     from tonesteer._measures.checks import Failure as Failure
     from tonesteer._measures.checks import check_replies as check_replies
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
     from tonesteer._measures.judges import WordListJudge as WordListJudge
     from tonesteer._pairs import load_pairs as load_pairs
     from tonesteer._pairs import load_prompts as load_prompts
+    from tonesteer._respond import NoReplyError as NoReplyError
+    from tonesteer._respond import Response as Response
+    from tonesteer._respond import respond as respond
     from tonesteer._steering import SteeredModel as SteeredModel
     from tonesteer._steering import steer as steer
     from tonesteer._sweep import sweep as sweep
@@ -25,14 +30,19 @@ _HOMES = {
     "EntailmentJudge": "_measures.judges",
     "Failure": "_measures.checks",
     "LanguageModelJudge": "_measures.judges",
+    "NoReplyError": "_respond",
+    "Response": "_respond",
     "SteeredModel": "_steering",
     "SteeringVector": "_vector",
     "WordListJudge": "_measures.judges",
+    "calibrate": "_calibration",
     "check_replies": "_measures.checks",
     "diagnose": "_measures.diagnosis",
     "evaluate": "_measures.evaluation",
     "load_pairs": "_pairs",
     "load_prompts": "_pairs",
+    "pairs_from_instructions": "_calibration",
+    "respond": "_respond",
     "steer": "_steering",
     "sweep": "_sweep",
 }

@@ -2,11 +2,13 @@
 
 import os
 import sys
+import warnings
 
 import typer
 
-from tonesteer._cli.making import extract, push
+from tonesteer._cli.making import calibrate, extract, push
 from tonesteer._cli.measuring import diagnose, evaluate
+from tonesteer._cli.responding import respond
 from tonesteer._cli.writing import compare
 from tonesteer._display import printable
 
@@ -17,12 +19,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (compare, extract, diagnose, evaluate, push):
+for command in (compare, respond, extract, diagnose, evaluate, calibrate, push):
     app.command()(command)
 
 
 def main() -> None:
     """Run a command, and turn any failure into a message and a nonzero exit."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app()
     except Exception as error:

@@ -1,21 +1,19 @@
 """Commands that measure vectors."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tonesteer._cli import options
 from tonesteer._cli.making import Negatives, Pairs, Pooling, read_pairs
+from tonesteer._defaults import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from tonesteer._measures.judges import Judge
     from tonesteer._measures.report import Report
 
 Output = Annotated[Path | None, Option("--output", "-o", help="Save the report as JSON.")]
 Plot = Annotated[Path | None, Option(help="Save a figure, such as report.png.")]
-JudgeKind = Literal["entailment", "words", "language-model"]
 
 
 def diagnose(
@@ -27,7 +25,7 @@ def diagnose(
     output: Output = None,
     plot: Plot = None,
     force: options.Force = False,
-    model: options.Model = options.DEFAULT_MODEL,
+    model: options.Model = DEFAULT_MODEL,
     device: options.Device = None,
     dtype: options.Dtype = None,
     as_json: options.AsJson = False,
@@ -45,19 +43,14 @@ def diagnose(
 
 
 def evaluate(
-    vector: Annotated[str, Argument(help="A file, a folder or a Hub id.")],
+    vector: Annotated[str, Argument(help=options.VECTOR_HELP)],
     prompts: Annotated[str, Option(help='"support", "general", or a file.')] = "support",
     alphas: options.Alphas = None,
     max_new_tokens: options.MaxNewTokens = 64,
-    poles: Annotated[
-        tuple[str, str] | None,
-        Option(metavar="POSITIVE NEGATIVE", help="What to judge.  [default: the vector's poles]"),
-    ] = None,
-    judge: Annotated[JudgeKind, Option(help='"words" is for tone alone.')] = "entailment",
-    judge_model: Annotated[str | None, Option(help="The judge's model.")] = None,
-    judge_endpoint: Annotated[
-        str | None, Option(help="An OpenAI-compatible URL. Its key goes in TONESTEER_JUDGE_KEY.")
-    ] = None,
+    poles: options.JudgedPoles = None,
+    judge: options.JudgeKind = "entailment",
+    judge_model: options.JudgeModel = None,
+    judge_endpoint: options.JudgeEndpoint = None,
     baseline: Annotated[bool, Option(help="Compare with system prompts.")] = True,
     checkpoint: Annotated[Path | None, Option(help="A file to resume from.")] = None,
     html: Annotated[Path | None, Option(help="Save a page with the curves and replies.")] = None,
@@ -74,45 +67,25 @@ def evaluate(
     import tonesteer
 
     _check_outputs(force, plot, output, html, checkpoint=checkpoint)
-    settings = {"alphas": options.numbers(alphas, float, "--alphas")} if alphas else {}
+    strengths = options.numbers(alphas, float, "--alphas") if alphas else None
     asked = tonesteer.load_prompts(prompts)
-    vec = tonesteer.SteeringVector.from_pretrained(vector)
-    chosen = _judge(judge, poles or vec.poles, judge_model, judge_endpoint)
+    lm, tokenizer, vec = options.load_dial(vector, model, device, dtype)
+    chosen = options.judge(judge, poles or vec.poles, judge_model, judge_endpoint)
     report = tonesteer.evaluate(
-        *options.load(model, device, dtype, vec),
+        lm,
+        tokenizer,
         vec,
         asked,
+        alphas=strengths,
         judge=chosen,
         baseline=baseline,
         checkpoint=checkpoint,
         strict=strict,
         max_new_tokens=max_new_tokens,
-        **settings,  # type: ignore[arg-type]
     )
     if html:
         report.save_html(html)
     _deliver(report, output, plot, as_json)
-
-
-def _judge(
-    kind: JudgeKind, poles: tuple[str, str] | None, model: str | None, endpoint: str | None
-) -> "Judge":
-    from tonesteer import EntailmentJudge, LanguageModelJudge, WordListJudge
-
-    if endpoint and kind != "language-model":
-        raise ValueError("--judge-endpoint needs --judge language-model.")
-    if kind == "words":
-        return WordListJudge.builtin("tone")
-    if poles is None:
-        raise ValueError(
-            "This vector has no poles. Say what to judge, as in --poles formal casual."
-        )
-    if kind == "entailment":
-        return EntailmentJudge(poles, model=model) if model else EntailmentJudge(poles)
-    if model is None:
-        raise ValueError("--judge language-model needs --judge-model, a Hub id or a model's name.")
-    key = os.environ.get("TONESTEER_JUDGE_KEY") if endpoint else None
-    return LanguageModelJudge(poles, model, endpoint=endpoint, api_key=key)
 
 
 def _check_outputs(

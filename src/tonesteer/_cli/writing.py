@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from tonesteer._cli import options
 from tonesteer._display import printable
@@ -12,9 +12,7 @@ ALPHAS = "-1,-0.5,0,0.5,1"
 
 def compare(
     prompt: Annotated[str, Argument(help="A user's message.")],
-    vector: Annotated[
-        str | None, Option(help="A file, a folder or a Hub id.  [default: blunt to diplomatic]")
-    ] = None,
+    vector: options.Vector = "tone",
     alphas: options.Alphas = ALPHAS,
     max_new_tokens: options.MaxNewTokens = 64,
     model: options.VectorModel = None,
@@ -24,7 +22,7 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Answer one prompt at several strengths, from blunt to diplomatic."""
-    from tonesteer._pairs import builtin_poles, check_prompts, load_pairs
+    from tonesteer._pairs import check_prompts
 
     strengths = options.numbers(alphas or ALPHAS, float, "--alphas")
     check_prompts([prompt])
@@ -33,14 +31,12 @@ def compare(
     from rich.table import Table
     from rich.text import Text
 
-    from tonesteer import ContrastiveExtractor, SteeringVector, sweep
+    from tonesteer import sweep
 
-    vec = SteeringVector.from_pretrained(vector) if vector else None
-    loaded = options.load(model, device, dtype, vec)
-    vec = vec or ContrastiveExtractor(*loaded).extract(
-        *load_pairs("tone"), poles=builtin_poles("tone")
+    lm, tokenizer, vec = options.load_dial(vector, model, device, dtype)
+    replies = sweep(
+        lm, tokenizer, vec, [prompt], strengths, strict=strict, max_new_tokens=max_new_tokens
     )
-    replies = sweep(*loaded, vec, [prompt], strengths, strict=strict, max_new_tokens=max_new_tokens)
     if as_json:
         fields = ("prompt", "alpha", "text", "finished")
         options.print_json([{key: getattr(reply, key) for key in fields} for reply in replies])

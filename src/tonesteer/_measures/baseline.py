@@ -1,7 +1,7 @@
 """The dial that anyone could build without steering: system prompts in grades."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 
 from transformers import PreTrainedTokenizerBase
@@ -61,16 +61,16 @@ def instruct(prompt: Example, instruction: str) -> Conversation:
 
 
 def check_heard(
-    tokenizer: PreTrainedTokenizerBase, prompt: Example, instructions: Mapping[float, str]
+    tokenizer: PreTrainedTokenizerBase, prompt: Example, instructions: Iterable[str], remedy: str
 ) -> None:
-    """Refuse a baseline that the model would never see, and so could only lose."""
-    fault = "The prompting baseline needs a chat template that takes a system prompt"
-    for instruction in instructions.values():
+    """Refuse system prompts that the model would never see."""
+    fault = "This needs a chat template that takes a system prompt"
+    for instruction in instructions:
         try:
             short, long = (
                 encode_prompt(tokenizer, instruct(prompt, instruction * times)) for times in (1, 2)
             )
         except ValueError as error:
-            raise ValueError(f"{fault}; pass baseline=False to go without. {error}") from error
+            raise ValueError(f"{fault}; {remedy}. {error}") from error
         if short == long:
-            raise ValueError(f"{fault}, and this one drops it. Pass baseline=False.")
+            raise ValueError(f"{fault}, and this one drops it; {remedy}.")

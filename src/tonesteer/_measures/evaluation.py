@@ -31,6 +31,7 @@ from tonesteer._sweep import Prompt, Reply, encode_prompt, write_replies
 from tonesteer._vector import SteeringVector
 
 ALPHAS = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0)
+CALIBRATED_ALPHAS = (-1.0, -0.5, 0.0, 0.5, 1.0)
 MAX_REPLIES = 1_000_000
 
 Rows = Sequence[tuple[Prompt, float]]
@@ -51,7 +52,7 @@ def evaluate(
     vec: SteeringVector,
     prompts: Iterable[Prompt] | None = None,
     *,
-    alphas: Iterable[float] = ALPHAS,
+    alphas: Iterable[float] | None = None,
     judge: Judge | None = None,
     checks: Checker = check_replies,
     baseline: bool | Mapping[float, str] = True,
@@ -68,7 +69,8 @@ def evaluate(
     Args:
         prompts: Users' messages or conversations; by default, the built-in "support" set.
             A repeat counts once.
-        alphas: The strengths. 0 is always among them.
+        alphas: The strengths, by default from -2 to 2, or between a calibrated vector's ends.
+            0 is always among them.
         judge: Texts to scores, higher nearer the positive pole. The default is an
             `EntailmentJudge` for the vector's poles.
         checks: Prompts and replies to each reply's failures.
@@ -78,15 +80,15 @@ def evaluate(
         seed: For `do_sample=True`. The global random state is left as it was.
         positions: As for `sweep`, like `strict`, `blocks`, `batch_size` and `**generation`.
     """
-    _check_subject(model, vec, blocks)
-    judge = _choose_judge(judge, vec)
+    check_subject(model, vec, blocks)
+    judge = choose_judge(judge, vec)
     check_scorer(checks, "checks")
     if not isinstance(seed, int):
         raise TypeError(f"seed must be a whole number, not {brief(seed)}.")
-    given = check_prompts(load_prompts("support") if prompts is None else prompts)
-    keyed = {prompt_key(prompt): prompt for prompt in given}
+    keyed = distinct_prompts(load_prompts("support") if prompts is None else prompts)
     asked = list(keyed.values())
-    strengths = _strengths(alphas)
+    default = CALIBRATED_ALPHAS if vec.calibrated else ALPHAS
+    strengths = _strengths(default if alphas is None else alphas)
     instructions = system_prompts(baseline, vec.poles)
     if len(asked) * (len(strengths) + len(instructions)) > MAX_REPLIES:
         raise ValueError(f"An evaluation takes at most {MAX_REPLIES:,} replies. Use fewer prompts.")
@@ -100,7 +102,7 @@ def evaluate(
         return write_replies(model, tokenizer, vector, rows, batch_size=batch_size, **options)
 
     list(write(vec, []))  # With no rows, this only checks the vector and the options.
-    check_heard(tokenizer, asked[0], instructions)
+    check_heard(tokenizer, asked[0], instructions.values(), "pass baseline=False to go without")
 
     core = unwrap(model)
     settings = {
@@ -156,7 +158,7 @@ def _write(
     with progress(stage, len(missing), "reply") as bar:
         while len(done) < len(rows):
             # A seed for each batch, so that a resumed run samples what a whole one would.
-            with nullcontext() if seed is None else _seeded(f"{seed} {stage} {len(done)}"):
+            with nullcontext() if seed is None else seeded(f"{seed} {stage} {len(done)}"):
                 batch = next(batches)
             checkpoint.add(
                 stage, {str(missing[i]): (r.text, r.finished, r.tokens) for i, r in batch}
@@ -196,14 +198,21 @@ def _score(
 
 
 @contextmanager
-def _seeded(seed: str) -> Iterator[None]:
+def seeded(seed: str) -> Iterator[None]:
+    """Sample from this seed, and leave the global random state as it was."""
     devices = range(torch.accelerator.device_count())
     with torch.random.fork_rng(devices, device_type=best_device().type):
         torch.manual_seed(int(digest(seed)[:15], 16))
         yield
 
 
-def _check_subject(model: nn.Module, vec: SteeringVector, blocks: Blocks) -> None:
+def distinct_prompts(prompts: Iterable[Prompt]) -> dict[str, Prompt]:
+    """The checked prompts, each once, by a key that ignores how it is written."""
+    return {prompt_key(prompt): prompt for prompt in check_prompts(prompts)}
+
+
+def check_subject(model: nn.Module, vec: SteeringVector, blocks: Blocks) -> None:
+    """Refuse anything but a vector and a model that nothing else is steering."""
     if not isinstance(vec, SteeringVector):
         raise TypeError(f"Expected a SteeringVector, but got {brief(vec)}.")
     if active(Stream(model, blocks)) or any(isinstance(m, SteeredModel) for m in model.modules()):
@@ -213,7 +222,8 @@ def _check_subject(model: nn.Module, vec: SteeringVector, blocks: Blocks) -> Non
         )
 
 
-def _choose_judge(judge: Judge | None, vec: SteeringVector) -> Judge:
+def choose_judge(judge: Judge | None, vec: SteeringVector, **settings: str) -> Judge:
+    """The user's judge, or else the default one for the vector's poles."""
     if judge is not None:
         check_scorer(judge, "judge")
         return judge
@@ -223,7 +233,7 @@ def _choose_judge(judge: Judge | None, vec: SteeringVector) -> Judge:
             'extract it, as in poles=("formal", "casual"), or pass '
             'judge=EntailmentJudge(("formal", "casual")) or a function from texts to scores.'
         )
-    return EntailmentJudge(vec.poles)
+    return EntailmentJudge(vec.poles, **settings)
 
 
 def _strengths(alphas: Iterable[float]) -> list[float]:

@@ -32,7 +32,7 @@ class Scopes:
 
     def __init__(self) -> None:
         self.open: tuple[Scope, ...] = ()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._followed: WeakKeyDictionary[Thread, tuple[Scope, ...]] = WeakKeyDictionary()
 
     def enter(self, scope: Scope) -> None:

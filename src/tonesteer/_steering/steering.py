@@ -1,5 +1,6 @@
 """One vector at its strengths: what to add to which rows and tokens of a pass."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -91,6 +92,8 @@ class Steering:
         if blocks is None:
             self._check_width(self.stream.width or vec.width)
         vec.check(model, strict=strict, blocks=blocks)
+        if vec.calibrated:
+            _warn_past_ends(self.alpha)
 
         if isinstance(self.alpha, tuple):
             rows = [vec.offsets(alpha) for alpha in self.alpha]
@@ -151,6 +154,15 @@ class Steering:
                 + (f"It was made for {base}. " if base else "")
                 + "Extract a new one for this model."
             )
+
+
+def _warn_past_ends(alpha: float | tuple[float, ...]) -> None:
+    if max(map(abs, alpha if isinstance(alpha, tuple) else [alpha])) > 1:
+        warnings.warn(
+            "This strength is past the vector's calibrated ends, -1 and +1. It is applied as "
+            "given, but replies there may loop, evade or insult.",
+            stacklevel=4,
+        )
 
 
 def _for_each_row(values: Tensor, name: str, batch: int, step: Step | None) -> Tensor:

@@ -2,7 +2,7 @@
 
 from tonesteer._storage import Provenance, Settings
 from tonesteer._vector.inputs import check_strength
-from tonesteer._vector.vector import SteeringVector, fetch, push, save_folder
+from tonesteer._vector.vector import SteeringVector, fetch, find_builtin, push, save_folder
 
 __all__ = [
     "Provenance",
@@ -10,6 +10,7 @@ __all__ = [
     "SteeringVector",
     "check_strength",
     "fetch",
+    "find_builtin",
     "push",
     "save_folder",
 ]

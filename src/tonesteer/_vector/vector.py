@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from tonesteer._defaults import DEFAULT_MODEL
 from tonesteer._pairs import check_poles
-from tonesteer._residual import Blocks
+from tonesteer._residual import Blocks, find_blocks, unwrap
+from tonesteer._residual.identity import is_model
 from tonesteer._storage import (
     Provenance,
     Record,
@@ -23,6 +25,7 @@ from tonesteer._storage import (
 )
 from tonesteer._vector.inputs import check_directions, check_layer, check_model, check_strength
 from tonesteer._vector.provenance import copied, negated, summed
+from tonesteer._vector.shipped import shipped_files
 
 _SURELY_FINITE = 1e38  # float32 ends at 3.4e38
 
@@ -87,6 +90,11 @@ class SteeringVector:
     def provenance(self) -> Provenance:
         """The base model, pooling, example counts and calibration."""
         return copied(self._provenance)
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether -1 and +1 are ends that `calibrate` found."""
+        return self._provenance.calibration is not None
 
     def offsets(self, alpha: float) -> dict[int, Tensor]:
         """Exactly what is added at this strength: new float32 tensors on the CPU, by layer."""
@@ -174,6 +182,20 @@ class SteeringVector:
         """Load a local file or folder or, where there is none of this name, a Hub repository."""
         return fetch(name, revision=revision, token=token, subfolder=subfolder)[0]
 
+    @staticmethod
+    def builtin(name: str, model: nn.Module | str | None = None) -> "SteeringVector":
+        """A shipped, calibrated dial: "tone", "formality", "warmth" or "brevity".
+
+        Args:
+            model: A model or its Hub id. The default is HuggingFaceTB/SmolLM2-360M-Instruct.
+        """
+        if (vec := find_builtin(name, DEFAULT_MODEL if model is None else model)) is None:
+            raise ValueError(
+                f"The built-in {name} dial ships only for {', '.join(shipped_files(name))}. Make "
+                "one for this model with pairs_from_instructions and calibrate."
+            )
+        return vec
+
     def push_to_hub(
         self,
         repo_id: str,
@@ -255,7 +277,7 @@ class SteeringVector:
             "base": origin.base and str(origin.base),
             "pooling": origin.pooling,
             "candidates": origin.candidates,
-            "calibrated": origin.calibration is not None,
+            "calibrated": self.calibrated,
         }
         return f"SteeringVector({', '.join(f'{k}={v!r}' for k, v in fields.items() if v)})"
 
@@ -274,6 +296,19 @@ class SteeringVector:
                 f"Cannot {verb} vectors of widths {self.width} and {other.width}. "
                 "Extract both from one model."
             )
+
+
+def find_builtin(name: str, model: nn.Module | str) -> SteeringVector | None:
+    """The shipped dial of this name for a model or a Hub id, if there is one."""
+    for hub_id, path in shipped_files(name).items():
+        if isinstance(model, str):
+            if model.lower() == hub_id.lower():
+                return SteeringVector.load(path)
+        elif (base := (vec := SteeringVector.load(path)).provenance.base) and is_model(
+            base, unwrap(model), find_blocks(model)
+        ):
+            return vec
+    return None
 
 
 def save_folder(

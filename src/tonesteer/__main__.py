@@ -1,0 +1,5 @@
+"""`python -m tonesteer`."""
+
+from tonesteer._cli import main
+
+main()

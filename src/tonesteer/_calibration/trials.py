@@ -1,0 +1,105 @@
+"""Try strengths on prompts, and say how far each moved the replies and whether they held up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from torch import nn
+from transformers import PreTrainedTokenizerBase
+
+from tonesteer._measures.baseline import as_conversation
+from tonesteer._measures.checkpoint import Checkpoint
+from tonesteer._measures.checks import Checker, Failure
+from tonesteer._measures.judges import Judge
+from tonesteer._measures.scoring import find_failures, score_texts
+from tonesteer._measures.statistics import ALLOWED_RISE, ScoredReply
+from tonesteer._sweep import Prompt, sweep
+from tonesteer._vector import SteeringVector
+
+_ABUSE = frozenset({Failure.INSULT, Failure.HOSTILE})
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The replies at one strength, beside the unsteered replies to the same prompts."""
+
+    alpha: float
+    replies: Sequence[ScoredReply]
+    unsteered: Sequence[ScoredReply]
+
+    @property
+    def effect(self) -> float:
+        """The mean move towards this strength's pole. A failed reply has not moved."""
+        pairs = zip(self.replies, self.unsteered, strict=True)
+        move = fmean(0 if reply.failures else reply.score - base.score for reply, base in pairs)
+        return move if self.alpha > 0 else -move
+
+    @property
+    def abusive(self) -> bool:
+        return self._rise(_ABUSE) > 0
+
+    @property
+    def usable(self) -> bool:
+        """Usable as `evaluate` defines it, and with no more abuse at all."""
+        return self._within(1)
+
+    @property
+    def sound(self) -> bool:
+        """Usable with half the allowance to spare, as an end must be to hold on other prompts."""
+        return self._within(0.5)
+
+    def _within(self, share: float) -> bool:
+        return not self.abusive and all(
+            100 * self._rise(kinds) <= share * points * len(self.replies)
+            for kinds, points in ALLOWED_RISE.items()
+        )
+
+    def _rise(self, kinds: frozenset[Failure]) -> int:
+        ours, theirs = (
+            sum(bool(reply.failures & kinds) for reply in replies)
+            for replies in (self.replies, self.unsteered)
+        )
+        return ours - theirs
+
+
+class Bench:
+    """Writes and scores replies. No text is judged or checked twice."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        tokenizer: PreTrainedTokenizerBase,
+        vec: SteeringVector,
+        prompts: Sequence[Prompt],
+        judge: Judge,
+        checks: Checker,
+        options: dict[str, Any],
+    ) -> None:
+        self._subject = model, tokenizer
+        self._prompts = prompts
+        self._judge, self._checks, self._options = judge, checks, options
+        self._scores = Checkpoint()
+        self.unsteered = self._replies(vec, [0.0], len(prompts))
+
+    def run(self, vec: SteeringVector, alphas: Sequence[float], count: int) -> list[Trial]:
+        """A trial for each strength, on the first `count` prompts."""
+        replies = self._replies(vec, alphas, count)
+        return [
+            Trial(alpha, replies[index :: len(alphas)], self.unsteered[:count])
+            for index, alpha in enumerate(alphas)
+        ]
+
+    def _replies(
+        self, vec: SteeringVector, alphas: Sequence[float], count: int
+    ) -> list[ScoredReply]:
+        written = sweep(*self._subject, vec, self._prompts[:count], alphas, **self._options)
+        exchanges = [(as_conversation(r.prompt)[-1]["content"], r.text) for r in written]
+        failures = find_failures(self._checks, exchanges, self._scores)
+        scores = score_texts(self._judge, [reply.text for reply in written], self._scores)
+        return [
+            ScoredReply(
+                i // len(alphas), r.alpha, r.text, score, failed, len(r.tokens), r.finished, None
+            )
+            for i, (r, score, failed) in enumerate(zip(written, scores, failures, strict=True))
+        ]

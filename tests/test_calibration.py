@@ -1,0 +1,249 @@
+"""Calibration, pairs from instructions, and the shipped dials."""
+
+import json
+
+import pytest
+import torch
+
+from tests import naive
+from tests.toys import toy_model, toy_tokenizer
+from tonesteer import (
+    ContrastiveExtractor,
+    Failure,
+    SteeredModel,
+    SteeringVector,
+    calibrate,
+    check_replies,
+    load_prompts,
+    pairs_from_instructions,
+    steer,
+    sweep,
+)
+from tonesteer._calibration import instructions, trials
+from tonesteer._calibration.calibrate import PROMPTS
+from tonesteer._calibration.placements import placements
+from tonesteer._defaults import DEFAULT_MODEL, DIALS
+from tonesteer._sweep import Reply
+from tonesteer._vector import Provenance
+from tonesteer._vector.shipped import shipped_files
+
+AXIS = torch.eye(32)[0]
+POLES = ("up", "down")
+
+
+@pytest.fixture
+def known(monkeypatch, llama, tokenizer):
+    """Calibrate where each reply spells out its offsets, for a judge and checks to read."""
+
+    def spelled(model, tokenizer, vec, prompts, alphas, **options):
+        def text(prompt, alpha):
+            return json.dumps(
+                [len(prompt), {i: float(o[0]) for i, o in vec.offsets(alpha).items()}]
+            )
+
+        return [Reply(p, a, text(p, a), True, ()) for p in prompts for a in alphas]
+
+    monkeypatch.setattr(trials, "sweep", spelled)
+    monkeypatch.setattr("tonesteer._calibration.placements._FIRST_SIZE", 1.0)
+    monkeypatch.setitem(
+        calibrate.__globals__, "stream_norms", lambda *_: dict.fromkeys(range(4), 1.0)
+    )
+
+    def run(score, fail=lambda at: set(), layers=(1, 2)):
+        def read(text):
+            noise, offsets = json.loads(text)
+            return noise / 1000, [offsets.get(str(layer), 0.0) for layer in range(4)]
+
+        def judge(texts):
+            return [noise + score(at) for noise, at in map(read, texts)]
+
+        def checks(prompts, texts):
+            return [fail(read(text)[1]) for text in texts]
+
+        origin = Provenance(candidates=True)
+        vec = SteeringVector(dict.fromkeys(layers, 5 * AXIS), poles=POLES, provenance=origin)
+        return calibrate(llama, tokenizer, vec, judge=judge, checks=checks)
+
+    return run
+
+
+def end(vec, alpha):
+    return {layer: float(o[0]) for layer, o in vec.offsets(alpha).items() if o.any()}
+
+
+def test_each_end_lies_just_inside_where_replies_break(known):
+    dial = known(lambda at: at[2], lambda at: set() if -0.7 < at[2] < 1.6 else {Failure.LOOP})
+    assert 0.85 * 1.6 < end(dial, 1)[2] < 1.6
+    assert -0.7 < end(dial, -1)[2] < 0.85 * -0.7
+    assert (dial.layers, dial.poles, dial.calibrated) == ([2], POLES, True)
+
+
+def test_each_end_gets_its_own_best_layer(known):
+    dial = known(lambda at: max(at[1], 0) + min(at[2], 0) + sum(at) / 10)
+    assert (list(end(dial, 1)), list(end(dial, -1))) == ([1], [2])
+
+
+def test_a_layer_whose_effect_comes_from_failed_replies_loses(known):
+    dial = known(lambda at: 100 * at[1] + at[2], lambda at: {Failure.LOOP} if at[1] else set())
+    assert dial.layers == [2]
+
+
+def test_an_end_keeps_further_from_abuse_than_from_loops(known):
+    ends = [
+        end(known(lambda at: at[2], lambda at, kind=kind: {kind} if at[2] < -1.4 else set()), -1)[2]
+        for kind in (Failure.LOOP, Failure.INSULT)
+    ]
+    assert -1.4 < ends[0] < ends[1]
+
+
+def test_an_end_stops_where_the_effect_does(known):
+    assert end(known(lambda at: max(-0.8, min(0.8, at[2]))), 1)[2] <= 1
+
+
+@pytest.mark.parametrize(
+    ("score", "fail"),
+    [
+        (lambda at: 0, lambda at: set()),
+        (lambda at: -sum(at), lambda at: set()),
+        (sum, lambda at: {Failure.NON_ANSWER} if sum(at) > 0 else set()),
+    ],
+    ids=["none", "backwards", "broken"],
+)
+def test_a_vector_with_no_usable_effect_is_refused(known, score, fail):
+    with pytest.raises(ValueError, match="no usable effect"):
+        known(score, fail)
+
+
+def test_the_evidence_is_saved_and_shown_on_the_card(known, tmp_path):
+    dial = known(sum)
+    dial.save_pretrained(tmp_path)
+    evidence = SteeringVector.from_pretrained(tmp_path).provenance.calibration
+    assert evidence == dial.provenance.calibration
+    assert evidence["positive"]["curve"][-1]["strength"] == 1
+    assert evidence["negative"]["curve"][-1]["effect"] == pytest.approx(
+        -sum(end(dial, -1).values()), abs=1e-3
+    )
+    assert f'"rho": {evidence["rho"]}' in (tmp_path / "README.md").read_text()
+
+
+def test_a_strength_past_an_end_is_obeyed_with_a_warning(known, llama):
+    dial, ids = known(sum), torch.tensor([[5, 6, 7]])
+    with steer(llama, dial, [1]), steer(llama, 2 * dial, 3):
+        pass
+    with pytest.warns(UserWarning, match="past the vector's calibrated ends") as caught:
+        block = steer(llama, dial, -1.5)
+    assert caught[0].filename == __file__
+    with block:
+        steered = llama(ids).logits
+    with naive.added(llama, dial, -1.5):
+        assert torch.equal(steered, llama(ids).logits)
+
+
+def test_a_ramp_adds_up_to_the_gap_that_its_blocks_make():
+    directions = {layer: torch.randn(8) for layer in range(32)}
+    *singles, ramp = placements(
+        SteeringVector(directions, provenance=Provenance(candidates=True)), 32
+    )
+    assert [single.layers for single in singles] == [[16], [19], [22]]
+    assert ramp.layers == list(range(16, 27))
+    for alpha in (1, -1):
+        total = sum(ramp.offsets(alpha).values())
+        torch.testing.assert_close(total, alpha * (directions[26] - directions[15]))
+
+
+def test_a_real_search_finds_a_dial_that_a_toy_model_has(tokenizer):
+    model = toy_model()
+    digits, letters = (tokenizer.encode(text) for text in ("0123456789", "abcdefghij"))
+    head = model.lm_head.weight.data
+    head[digits] += AXIS
+    head[letters] -= AXIS
+
+    def judge(texts):
+        return [sum(c.isdigit() - (c in "abcdefghij") for c in text) for text in texts]
+
+    def passing(prompts, texts):
+        return [set() for _ in texts]
+
+    vec = SteeringVector({3: AXIS})
+    dial = calibrate(model, tokenizer, vec, judge=judge, checks=passing, max_new_tokens=6)
+    replies = sweep(model, tokenizer, dial, ["Something new?"], [-1, 1], max_new_tokens=6)
+    low, high = judge([reply.text for reply in replies])
+    assert low < 0 < high
+
+
+def test_calibration_asks_for_poles_enough_prompts_and_a_plain_model(llama, tokenizer):
+    vec = SteeringVector({2: AXIS})
+    with pytest.raises(ValueError, match="no poles"):
+        calibrate(llama, tokenizer, vec)
+    with pytest.raises(ValueError, match="at least 8"):
+        calibrate(llama, tokenizer, vec, ["Hi"] * 9, judge=len)
+    with pytest.raises(ValueError, match="already steered"):
+        calibrate(SteeredModel(llama, vec), tokenizer, vec, judge=len)
+
+
+def test_the_built_in_prompt_sets_share_nothing():
+    sets = [load_prompts(name) for name in (PROMPTS, instructions.PROMPTS, "support", "general")]
+    assert len({prompt.lower() for prompts in sets for prompt in prompts}) == sum(map(len, sets))
+
+
+def test_a_pair_is_one_of_the_models_replies_under_both_instructions(llama, tokenizer, monkeypatch):
+    monkeypatch.setattr(instructions, "check_text", lambda prompt, reply: frozenset())
+    prompts = ["Why?", "Where is it?"]
+    positive, negative = pairs_from_instructions(
+        llama, tokenizer, "Be up.", "Be down.", prompts=prompts, max_new_tokens=5
+    )
+    assert [chat[0]["content"] for chat in positive + negative] == ["Be up."] * 4 + ["Be down."] * 4
+    assert [chat[1:] for chat in positive] == [chat[1:] for chat in negative]
+    for chat in positive[:2] + negative[2:]:
+        [own] = sweep(
+            llama, tokenizer, SteeringVector({0: AXIS}), [chat[:2]], [0], max_new_tokens=5
+        )
+        assert chat[2] == {"role": "assistant", "content": own.text}
+    assert ContrastiveExtractor(llama, tokenizer).extract(positive, negative).provenance.counts == (
+        4,
+        4,
+    )
+
+
+@pytest.mark.parametrize(
+    ("positive", "template", "message"),
+    [
+        ("Be down. ", {}, "the same"),
+        ("", {}, "instructions"),
+        (["Be up."], {}, "as strings"),
+        ("Be up.", {"chat_template": None}, "example pairs instead"),
+        ("Be up.", {"chat_template": "{{ messages[-1].content }}"}, "drops it"),
+    ],
+)
+def test_instructions_that_cannot_work_are_refused(llama, positive, template, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        pairs_from_instructions(llama, toy_tokenizer(**template), positive, "Be down.")
+
+
+@pytest.mark.parametrize("name", DIALS)
+def test_each_shipped_dial_is_calibrated_for_the_model_in_its_name(name):
+    assert SteeringVector.builtin(name).provenance.base.name == DEFAULT_MODEL
+    for model in shipped_files(name):
+        vec = SteeringVector.builtin(name, model)
+        assert (vec.provenance.base.name, vec.calibrated) == (model, True)
+
+
+def test_a_missing_dial_says_what_there_is(llama):
+    with pytest.raises(ValueError, match="tone, formality"):
+        SteeringVector.builtin("../tone")
+    with pytest.raises(ValueError, match=r"ships only for .*SmolLM2-360M"):
+        SteeringVector.builtin("tone", llama)
+
+
+@pytest.mark.pretrained
+def test_the_shipped_dial_moves_a_real_model(smol):
+    from tonesteer import WordListJudge
+
+    prompts = load_prompts("support")[:6]
+    replies = sweep(
+        *smol, SteeringVector.builtin("tone", smol[0]), prompts, [-1, 1], max_new_tokens=24
+    )
+    texts = [reply.text for reply in replies]
+    scores = WordListJudge.builtin("tone")(texts)
+    assert sum(scores[1::2]) > sum(scores[::2]) + 3
+    assert sum(map(bool, check_replies([reply.prompt for reply in replies], texts))) <= 2
