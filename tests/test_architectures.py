@@ -1,12 +1,16 @@
 """Extraction and steering on every causal-LM type that transformers has.
 
-`python -m tests.test_architectures` writes the table in docs/models.md from the same checks.
+`python -m tests.test_architectures` runs the same checks, for the table in docs/models.md.
 """
+
+import json
 
 import pytest
 import torch
+import transformers
 from torch.testing import assert_close
 
+from benchmarks.recording import RESULTS, record
 from tests import naive, zoo
 from tests.toys import toy_tokenizer
 from tonesteer import ContrastiveExtractor, steer, sweep
@@ -121,3 +125,19 @@ def test_extraction_and_steering_use_the_true_stream(name):
 @pytest.mark.parametrize("name", sorted(REFUSED.keys() & zoo.TYPES))
 def test_the_rest_are_refused_with_their_reason(name):
     assert refusal(name)
+
+
+def test_the_support_table_is_of_these_checks():
+    table = json.loads((RESULTS / "architectures.json").read_text())
+    assert len(table["working"]) >= 192
+    assert set(table["working"]) >= PACKABLE
+    if table["versions"]["transformers"] == transformers.__version__:
+        assert (table["working"], table["refused"].keys()) == (WORKING, REFUSED.keys())
+
+
+if __name__ == "__main__":
+    for name in WORKING:
+        check(name)
+    refused = {name: refusal(name) for name in REFUSED}
+    table = {"working": WORKING, "packed": sorted(PACKABLE), "refused": refused}
+    record("architectures", table | {"not built": NOT_BUILT})

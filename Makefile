@@ -1,0 +1,61 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The release that the tests and the figures use. The package itself allows a wide range.
+TORCH ?= torch==2.13.0
+OLDEST := transformers==5.0.0
+# Tiny models gain nothing from threads, so two processes share the tests.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+
+.PHONY: demo test test-oldest test-wheel lint reproduce dials speed tables
+
+demo: $(VENV)/installed
+	$(BIN)/tonesteer compare "Can you refund last week's fee?"
+
+test: $(VENV)/installed-dev
+	$(PYTEST)
+
+test-oldest: $(VENV)/installed-oldest
+	PYTHONPATH=$(VENV)/oldest $(PYTEST) -m "not pretrained and not newest" \
+		--ignore-glob "tests/test_pairs*"
+
+# The built wheel, from outside the checkout, so that a missing data file shows.
+test-wheel: $(VENV)/installed
+	rm -rf build/wheel
+	$(BIN)/pip install --quiet --no-deps --target build/wheel .
+	cd build/wheel && $(abspath $(BIN))/python -m tonesteer compare "Is my order on its way?"
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+# DATA is the folder of public data that docs/results.md describes.
+reproduce: $(VENV)/installed
+	$(BIN)/python -m benchmarks.reproduce $(if $(DATA),--data $(DATA)) $(ARGS)
+
+dials: $(VENV)/installed
+	$(BIN)/python -m benchmarks.make_dials
+
+speed: $(VENV)/installed
+	$(BIN)/pip install --quiet --no-deps steering-vectors==0.12.2
+	$(BIN)/pip install --quiet scikit-learn
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.waits
+
+tables: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.tables
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(VENV)/installed-oldest: $(VENV)/installed-dev
+	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest $(OLDEST)
+	touch $@
