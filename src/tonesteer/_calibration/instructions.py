@@ -6,12 +6,11 @@ from pathlib import Path
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._display import progress
 from tonesteer._measures.baseline import check_heard, instruct
 from tonesteer._measures.checks import Failure, check_text
 from tonesteer._pairs import Conversation, check_examples, check_prompts, load_prompts
 from tonesteer._residual import Blocks
-from tonesteer._sweep import Prompt, write_replies
+from tonesteer._sweep import Prompt, write_all
 
 PROMPTS = Path(__file__).with_name("extraction_prompts.txt")
 _BROKEN = {Failure.LOOP, Failure.GARBLED}
@@ -48,16 +47,10 @@ def pairs_from_instructions(
     check_heard(tokenizer, asked[0], instructions, "make the vector from example pairs instead")
 
     rows = [(instruct(prompt, text), 0.0) for text in instructions for prompt in asked]
-    replies = {}
-    with progress("Writing examples", len(rows), "reply") as bar:
-        for batch in write_replies(
-            model, tokenizer, None, rows, max_new_tokens=max_new_tokens, blocks=blocks
-        ):
-            replies.update(batch)
-            bar.update(len(batch))
+    replies = write_all(model, tokenizer, None, rows, max_new_tokens=max_new_tokens, blocks=blocks)
     exchanges = [
         (asked[row % len(asked)], {"role": "assistant", "content": reply.text})
-        for row, reply in sorted(replies.items())
+        for row, reply in enumerate(replies)
         if not check_text(rows[row][0][-1]["content"], reply.text) & _BROKEN
     ]
     if not exchanges:

@@ -2,10 +2,11 @@
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any, cast
 
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -21,8 +22,8 @@ _STREAM_COUNTS = ("hc_mult", "hc_count", "altup_num_inputs")
 
 
 @cache
-def _arguments(kind: type[nn.Module]) -> frozenset[str]:
-    return frozenset(inspect.signature(kind.forward).parameters)
+def _arguments(forward: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(forward).parameters)
 
 
 class Stream:
@@ -41,7 +42,7 @@ class Stream:
             module = getattr(module, name)
         self.blocks = cast(Sequence[nn.Module], module)
         first = next(iter(self.blocks))
-        arguments = _arguments(type(first))
+        arguments = _arguments(type(first).forward)
         for argument in arguments.intersection(_UNSUPPORTED):
             raise ValueError(
                 f"{type(self.model).__name__} cannot be steered: {_UNSUPPORTED[argument]}. "
@@ -78,7 +79,9 @@ class Stream:
     def add(self, output: Any, offset: Tensor) -> Any:
         """A block's output, moved by an offset that broadcasts to (batch, seq, hidden)."""
         states = self._arranged(output)
-        moved = (states + offset.unflatten(-1, states.shape[2:])).movedim(self._first_axis, 0)
+        moved = (states + torch.unflatten(offset, -1, states.shape[2:])).movedim(
+            self._first_axis, 0
+        )
         return moved if isinstance(output, Tensor) else type(output)([moved, *output[1:]])
 
     def _arranged(self, output: Any) -> Tensor:

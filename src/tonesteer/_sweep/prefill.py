@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +44,7 @@ def shared_prefill(
     gathered: dict[tuple[int, int], Tensor] = {}
     for tree, rows in groups:
         strengths = list(dict.fromkeys(alphas[row] for row in rows))
-        cache = DynamicCache()
+        cache: Any = DynamicCache()
         inputs = packed_inputs([tree], core.dtype, input_device(core))
         with fan_out(strengths):
             model(**inputs, **{cache_argument(core): cache}, use_cache=True, logits_to_keep=1)

@@ -13,7 +13,7 @@ Prompt: TypeAlias = str | Conversation
 def encode_prompt(tokenizer: PreTrainedTokenizerBase, prompt: Prompt) -> list[int]:
     """A string is a user's message, or with no chat template, a text to continue."""
     if isinstance(prompt, str) and not tokenizer.chat_template:
-        return tokenizer.encode(prompt, verbose=False)
+        return list(tokenizer.encode(prompt, verbose=False))
     chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     text = render_chat(tokenizer, chat, "a prompt", invite_reply=True)
-    return tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))

@@ -72,9 +72,20 @@ def sweep(
         raise ValueError(f"A sweep writes at most {MAX_REPLIES:,} replies. Split the prompts.")
     rows = [(prompt, alpha) for prompt in checked for alpha in strengths]
     options = {"positions": positions, "strict": strict, "blocks": blocks, "batch_size": batch_size}
+    return write_all(model, tokenizer, vec, rows, **options, **generation)
+
+
+def write_all(
+    model: nn.Module,
+    tokenizer: PreTrainedTokenizerBase,
+    vec: SteeringVector | None,
+    rows: Sequence[tuple[Prompt, float]],
+    **options: Any,
+) -> list[Reply]:
+    """A reply for each row, in order, with progress. The options are those of `write_replies`."""
     replies: dict[int, Reply] = {}
     with progress("Writing", len(rows), "reply") as bar:
-        for batch in write_replies(model, tokenizer, vec, rows, **options, **generation):
+        for batch in write_replies(model, tokenizer, vec, rows, **options):
             replies.update(batch)
             bar.update(len(batch))
     return [replies[index] for index in range(len(rows))]

@@ -71,7 +71,7 @@ def diagnose(
     reader.layers = sorted({*reader.layers, layer})
     given = reader.encode(positive, negative)
     classes = _sample(*given, seed)
-    contrast = _contrast(*classes, seed)
+    contrast = _contrast(classes[0], classes[1], seed)
     control = _sample(*_unrelated(reader, unrelated, given), seed)
     items = [item for group in (*classes, *control) for item in group]
     check_poolable(items)

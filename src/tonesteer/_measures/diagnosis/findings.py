@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from tonesteer._measures.diagnosis.norms import Sink
-from tonesteer._measures.report import Report, Table, show
+from tonesteer._measures.report import Cell, Report, Table, show
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -112,7 +112,7 @@ class Diagnosis(Report):
             (name, show(r.accuracy, ".0%"), show(r.unrelated_cosine, "+.2f"), r.norm)
             for name, r in self.poolings.items()
         ]
-        figures = [
+        figures: list[tuple[str, Cell]] = [
             ("First token's norm / median token's", self.first_token_ratio),
             ("Length, positive / negative", self.length_ratio),
             ("Accuracy of length alone", show(self.length_accuracy, ".0%")),
