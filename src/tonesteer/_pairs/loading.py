@@ -44,9 +44,9 @@ def load_pairs(
     poles = poles or builtin_poles(source)
     named = (fold(poles[0]), fold(poles[1])) if poles else None
     wanted = Wanted((*_SIGNED, named) if named else _SIGNED, (*_PROMPTS, "system"))
-    table = _read(source, wanted, _PAIR_SETS)
+    table = read_table(source, wanted, _PAIR_SETS)
     ends = _choose_ends(table, named)
-    _require_rows(table, ends)
+    require_rows(table, ends)
     prompt = _choose_prompt(table, besides=ends)
     if prompt and len({len(column) for column in table.columns.values()}) > 1:
         lengths = {heading: len(column) for heading, column in table.columns.items()}
@@ -64,31 +64,31 @@ def load_prompts(source: Source) -> list[str]:
         source: "support" or "general"; a text file with one prompt a line; or anything that
             `load_pairs` reads, with a `prompt`, `question` or `text` column.
     """
-    table = _read(source, Wanted((("prompt",), ("question",), ("text",))), _PROMPT_SETS)
+    table = read_table(source, Wanted((("prompt",), ("question",), ("text",))), _PROMPT_SETS)
     if not table.columns:
         raise ValueError(
-            f"{_describe(table)}. Name the column of prompts 'prompt', 'question' or 'text', "
+            f"{describe(table)}. Name the column of prompts 'prompt', 'question' or 'text', "
             "or use a .txt file with one prompt a line."
         )
     heading = _choose_prompt(table) or ("text" if "text" in table.columns else min(table.columns))
-    _require_rows(table, [heading])
+    require_rows(table, [heading])
     column = table.columns[heading]
     return [read_text(cell, table.where(row, heading)) for row, cell in enumerate(column)]
 
 
 def _load_class(source: Source) -> list[Example]:
-    table = _read(source, Wanted((("text",), ("messages",))), {})
+    table = read_table(source, Wanted((("text",), ("messages",))), {})
     if not table.columns:
         raise ValueError(
-            f"{_describe(table)}. Of two sources, each holds one class: a .txt file with one "
+            f"{describe(table)}. Of two sources, each holds one class: a .txt file with one "
             "example a line, a list, or a table with a 'text' or 'messages' column."
         )
     heading = "messages" if "messages" in table.columns else "text"
-    _require_rows(table, [heading])
+    require_rows(table, [heading])
     return read_examples(table, heading)
 
 
-def _read(source: Source, wanted: Wanted, builtins: Mapping[str, Path]) -> Table:
+def read_table(source: Source, wanted: Wanted, builtins: Mapping[str, Path]) -> Table:
     if not isinstance(source, str | PathLike):
         return from_object(source, f"The {type(source).__name__}", wanted)
     path = Path(source)
@@ -131,7 +131,7 @@ def _choose_ends(table: Table, named: tuple[str, str] | None) -> tuple[str, str]
     example = tuple(others) if fits else _POLES["tone"]
     unmet = f", not the poles {named}" if named else ""
     raise ValueError(
-        f"{_describe(table)}{unmet}. Say which two columns to read, the positive end first: "
+        f"{describe(table)}{unmet}. Say which two columns to read, the positive end first: "
         f"poles={example} or the reverse (--poles on the command line). Or name them "
         "'positive' and 'negative'. For one example a line, give two files, one for each end."
     )
@@ -151,12 +151,12 @@ def _choose_prompt(table: Table, besides: Sequence[str] = ()) -> str | None:
     return found[0] if found else None
 
 
-def _require_rows(table: Table, headings: Sequence[str]) -> None:
+def require_rows(table: Table, headings: Sequence[str]) -> None:
     for heading in headings:
         if not table.columns[heading]:
             raise ValueError(f"{table.name} has no rows under {heading!r}. Add at least one.")
 
 
-def _describe(table: Table) -> str:
+def describe(table: Table) -> str:
     shown = [str(heading).strip()[:40] for heading in table.headings[:12]]
     return f"{table.name} has the columns {shown}"
