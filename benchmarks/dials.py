@@ -92,7 +92,7 @@ def earlier_prompting(name, count):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("runs", nargs="*", default=["360M:100", "135M:30", "1.7B:12"])
+    parser.add_argument("runs", nargs="*", default=["360M:100", "135M:30", "1.7B:10"])
     args = parser.parse_args()
     judge = PolitenessProbe(args.data / "politeness" / "en_train.csv")
     for size, count in (run.split(":") for run in args.runs):

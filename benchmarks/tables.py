@@ -171,19 +171,22 @@ def dial_rows(size):
     file = f"dial-{short(SMOL[size])}"
     for arm, label in ARMS.items():
         usable = get(file, arm, "both", "usable")
+        levels = get(file, arm, "both", "levels") or []
+        means = [at["score_all"] for at in levels if usable[0] <= at["level"] <= usable[1]]
         yield [
             f"{size}, {2 * (get(file, 'prompts') or 0) or MISSING} prompts"
             if arm == "dial"
             else "",
             label,
             get(file, arm, "both", "usable_range"),
+            max(means) - min(means) if means else None,
             show(usable and tuple(map(float, usable)), "g"),
             *(rho(file, arm, domain, "passed") for domain in ("in", "out")),
         ]
 
 
 def dials():
-    columns = ["Model", "", "Usable range", "Usable from, to", "Rho in domain", "Rho out of domain"]
+    columns = ["Model", "", "Usable range", "Widest span", "Usable from, to", "Rho in domain", "Rho out of domain"]
     return table(columns, [row for size in ("360M", "135M", "1.7B") for row in dial_rows(size)])
 
 

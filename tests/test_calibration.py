@@ -23,6 +23,7 @@ from tonesteer._calibration import instructions, trials
 from tonesteer._calibration.calibrate import PROMPTS
 from tonesteer._calibration.placements import placements
 from tonesteer._defaults import DEFAULT_MODEL, DIALS
+from tonesteer._measures.statistics import ScoredReply
 from tonesteer._sweep import Reply
 from tonesteer._vector import Provenance
 from tonesteer._vector.shipped import shipped_files
@@ -44,7 +45,7 @@ def known(monkeypatch, llama, tokenizer):
         return [Reply(p, a, text(p, a), True, ()) for p in prompts for a in alphas]
 
     monkeypatch.setattr(trials, "sweep", spelled)
-    monkeypatch.setattr("tonesteer._calibration.placements._FIRST_SIZE", 1.0)
+    monkeypatch.setattr("tonesteer._calibration.placements._LARGEST_SIZE", 2.0)
     monkeypatch.setitem(
         calibrate.__globals__, "stream_norms", lambda *_: dict.fromkeys(range(4), 1.0)
     )
@@ -88,16 +89,36 @@ def test_a_layer_whose_effect_comes_from_failed_replies_loses(known):
     assert dial.layers == [2]
 
 
+def test_a_long_reply_about_nothing_in_its_prompt_has_no_effect():
+    def replies(score, *texts):
+        return [ScoredReply(0, 1, text, score, frozenset(), 1, True, None) for text in texts]
+
+    prompts = ["How far is the moon?", "How old is the sun?", "How is the tea?"]
+    unsteered = replies(0, "The moon is a long way off.", "It is old.", "It is hot.")
+    gush = "How very kind of you to ask, and it is a joy to help with the "
+    steered = replies(3, gush + "moon.", gush + "moon.", "No.")
+    assert trials.Trial(1, steered, unsteered, trials._subjects(prompts, unsteered)).effect == 2
+
+
 def test_an_end_keeps_further_from_abuse_than_from_loops(known):
-    ends = [
-        end(known(lambda at: at[2], lambda at, kind=kind: {kind} if at[2] < -1.4 else set()), -1)[2]
-        for kind in (Failure.LOOP, Failure.INSULT)
-    ]
-    assert -1.4 < ends[0] < ends[1]
+    def reach(kind, edge):
+        return end(known(lambda at: at[2], lambda at: {kind} if at[2] > edge else set()), 1)[2]
+
+    edges = [1.2, 1.45, 1.7, 1.95]
+    loops, insults = ([reach(kind, e) for e in edges] for kind in (Failure.LOOP, Failure.INSULT))
+    assert all(a <= b <= edge for a, b, edge in zip(insults, loops, edges, strict=True))
+    assert sum(insults) < sum(loops)
+
+
+def test_no_end_drowns_out_the_stream(known):
+    assert (end(known(lambda at: at[2]), 1), end(known(lambda at: at[2]), -1)) == (
+        {2: pytest.approx(2)},
+        {2: pytest.approx(-2)},
+    )
 
 
 def test_an_end_stops_where_the_effect_does(known):
-    assert end(known(lambda at: max(-0.8, min(0.8, at[2]))), 1)[2] <= 1
+    assert end(known(lambda at: max(-1.2, min(1.2, at[2]))), 1)[2] <= 1.5
 
 
 @pytest.mark.parametrize(
@@ -139,16 +160,17 @@ def test_a_strength_past_an_end_is_obeyed_with_a_warning(known, llama):
         assert torch.equal(steered, llama(ids).logits)
 
 
-def test_a_ramp_adds_up_to_the_gap_that_its_blocks_make():
-    directions = {layer: torch.randn(8) for layer in range(32)}
-    *singles, ramp = placements(
-        SteeringVector(directions, provenance=Provenance(candidates=True)), 32
-    )
-    assert [single.layers for single in singles] == [[16], [19], [22]]
-    assert ramp.layers == list(range(16, 27))
-    for alpha in (1, -1):
-        total = sum(ramp.offsets(alpha).values())
-        torch.testing.assert_close(total, alpha * (directions[26] - directions[15]))
+@pytest.mark.parametrize(
+    ("layers", "candidates", "expected"),
+    [
+        (range(32), True, [[16], [19], [22]]),
+        ([3, 30], False, [[3], [30], [3, 30]]),
+        ([5], False, [[5]]),
+    ],
+)
+def test_placements_come_from_the_layers_held(layers, candidates, expected):
+    vec = SteeringVector(dict.fromkeys(layers, AXIS), provenance=Provenance(candidates=candidates))
+    assert [choice.layers for choice in placements(vec, 32)] == expected
 
 
 def test_a_real_search_finds_a_dial_that_a_toy_model_has(tokenizer):

@@ -18,7 +18,7 @@ def test_a_missing_result_shows_as_a_marker_and_never_as_a_number(monkeypatch, t
     monkeypatch.setattr(tables, "RESULTS", tmp_path)
     assert "| `mean`: held-out accuracy | 71% | n/a | n/a | n/a | n/a |" in tables.geometry()
     assert "| Rho, politeness probe | n/a | n/a | n/a |" in tables.generation()
-    assert "| Paper's recipe | n/a | n/a | n/a | n/a |" in tables.dials()
+    assert "| Paper's recipe | n/a | n/a | n/a | n/a | n/a |" in tables.dials()
     for name, data in tables.figure_data().items():
         figures.draw(name, data, tmp_path / "figure.svg")
         assert "n/a" in (tmp_path / "figure.svg").read_text()

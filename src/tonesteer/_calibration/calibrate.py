@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._calibration.placements import first_strength, placements, stream_norms
+from tonesteer._calibration.placements import placements, stream_norms, strength_limit
 from tonesteer._calibration.search import SIGNS, climb, screen
 from tonesteer._calibration.trials import Bench, Trial
 from tonesteer._display import progress
@@ -84,21 +84,18 @@ def calibrate(
         options = {"max_new_tokens": max_new_tokens, "strict": strict, "blocks": blocks}
         bench = Bench(model, tokenizer, choices[0], asked, judge, checks, options)
         bar.update()
-        rough = []
+        rough: dict[int, list[tuple[Trial, SteeringVector, float]]] = {sign: [] for sign in SIGNS}
         for choice in choices:
-            rough.append(
-                screen(bench, choice, {s: first_strength(choice, s, norms) for s in SIGNS})
-            )
-            logger.info("Layers %s: %s", choice.layers, [_point(t, 1) for t in rough[-1].values()])
+            limits = {sign: strength_limit(choice, sign, norms) for sign in SIGNS}
+            for sign, trial in screen(bench, choice, limits).items():
+                rough[sign].append((trial, choice, limits[sign]))
+                logger.info("Layers %s: %s", choice.layers, _point(trial, 1))
             bar.update()
-        ends = {}
-        for sign in SIGNS:
-            found = [
-                (screened[sign], choice) for screened, choice in zip(rough, choices, strict=True)
-            ]
-            trial, choice = max(found, key=lambda pair: (pair[0].usable, pair[0].effect))
-            ends[sign] = choice.offsets(trial.alpha)
-        curves = climb(bench, _two_ended(ends, provenance=origin), len(asked))
+        ends, headroom = {}, {}
+        for sign, found in rough.items():
+            trial, choice, limit = max(found, key=lambda best: (best[0].usable, best[0].effect))
+            ends[sign], headroom[sign] = choice.offsets(trial.alpha), limit / abs(trial.alpha)
+        curves = climb(bench, _two_ended(ends, provenance=origin), headroom, len(asked))
         bar.update()
 
     evidence = _evidence(bench, curves, ends) | {

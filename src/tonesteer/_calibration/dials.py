@@ -33,10 +33,18 @@ def shortness(texts: Sequence[str]) -> list[float]:
 
 
 def make_dial(model: nn.Module, tokenizer: PreTrainedTokenizerBase, name: str) -> SteeringVector:
-    """A built-in dial, from its two sentences."""
+    """A built-in dial, from its sentences."""
     recipe = RECIPES[name]
-    pairs = pairs_from_instructions(model, tokenizer, *recipe["instructions"])
-    vec = ContrastiveExtractor(model, tokenizer, "all").extract(*pairs, poles=recipe["poles"])
+    positive, negative = recipe["instructions"]
+
+    def against(opposite: str) -> SteeringVector:
+        pairs = pairs_from_instructions(model, tokenizer, positive, opposite)
+        return ContrastiveExtractor(model, tokenizer, "all").extract(*pairs, poles=recipe["poles"])
+
+    vec = against(negative)
+    if "foil" in recipe:
+        up, down = (v.select(v.layers).offsets(1) for v in (against(recipe["foil"]), vec))
+        vec = SteeringVector(up, negative=down, poles=vec.poles, provenance=vec.provenance)
     if recipe.get("judge") == "length":
         # Cut off early, a long reply and a longer one would look alike.
         return calibrate(model, tokenizer, vec, judge=shortness, max_new_tokens=64)

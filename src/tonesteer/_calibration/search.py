@@ -1,7 +1,7 @@
 """Find each end: roughly for every placement on a few prompts, then closely for the best."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from tonesteer._calibration.trials import Bench, Trial
@@ -9,8 +9,8 @@ from tonesteer._vector import SteeringVector
 
 SIGNS = (1, -1)
 _SCREEN_PROMPTS = 12
-_SCREEN_ROUNDS = 3
-_STEP = 1.5
+_SCREEN_ROUNDS = 6
+_STEP = 1.35
 _RUNGS = (0.5, 0.75, 1.0)  # As shares of the rough end.
 _REFINEMENTS = 2
 _FINE_STEP = 1.18
@@ -20,31 +20,21 @@ _ABUSE_MARGIN = 0.85
 _ENOUGH = 0.95
 
 
-def screen(bench: Bench, placement: SteeringVector, first: dict[int, float]) -> dict[int, Trial]:
-    """For each sign, the best usable trial on the way to where replies break, if there is one."""
-    tried: dict[int, list[Trial]] = {sign: [] for sign in SIGNS}
-    for _ in range(_SCREEN_ROUNDS):
-        alphas = [sign * _next_strength(tried[sign], first[sign]) for sign in SIGNS]
-        for sign, trial in zip(SIGNS, bench.run(placement, alphas, _SCREEN_PROMPTS), strict=True):
-            tried[sign].append(trial)
-    best = {}
-    for sign, trials in tried.items():
-        # Even a trial that broke tells where to look lower down.
-        best[sign] = max(trials, key=lambda t: (t.usable, t.effect if t.usable else -abs(t.alpha)))
-    return best
+def screen(
+    bench: Bench, placement: SteeringVector, limits: Mapping[int, float]
+) -> dict[int, Trial]:
+    """For each sign, step down from its limit to the first usable trial, or the last one tried."""
+    found: dict[int, Trial] = {}
+    for steps in range(_SCREEN_ROUNDS):
+        if signs := [sign for sign in SIGNS if sign not in found or not found[sign].usable]:
+            alphas = [sign * limits[sign] / _STEP**steps for sign in signs]
+            found.update(zip(signs, bench.run(placement, alphas, _SCREEN_PROMPTS), strict=True))
+    return found
 
 
-def _next_strength(trials: Sequence[Trial], first: float) -> float:
-    if not trials:
-        return first
-    held = max((abs(trial.alpha) for trial in trials if trial.usable), default=None)
-    broke = min((abs(trial.alpha) for trial in trials if not trial.usable), default=None)
-    if held and broke:
-        return math.sqrt(held * broke)
-    return held * _STEP if held else (broke or first) / _STEP
-
-
-def climb(bench: Bench, dial: SteeringVector, count: int) -> dict[int, list[Trial]]:
+def climb(
+    bench: Bench, dial: SteeringVector, limits: Mapping[int, float], count: int
+) -> dict[int, list[Trial]]:
     """For each sign, the trials from near 0 up to its end. The list is empty where none holds."""
     trials = bench.run(dial, [sign * rung for sign in SIGNS for rung in _RUNGS], count)
 
@@ -52,7 +42,7 @@ def climb(bench: Bench, dial: SteeringVector, count: int) -> dict[int, list[Tria
         return sorted((t for t in trials if t.alpha * sign > 0), key=lambda t: abs(t.alpha))
 
     for _ in range(_REFINEMENTS):
-        if alphas := [sign * rung for sign in SIGNS if (rung := _next_rung(side(sign)))]:
+        if alphas := [s * rung for s in SIGNS if (rung := _next_rung(side(s), limits[s]))]:
             trials += bench.run(dial, alphas, count)
     return {sign: _up_to_end(side(sign)) for sign in SIGNS}
 
@@ -70,14 +60,13 @@ def _holding(trials: Sequence[Trial]) -> list[Trial]:
     return held
 
 
-def _next_rung(trials: Sequence[Trial]) -> float | None:
+def _next_rung(trials: Sequence[Trial], limit: float) -> float | None:
     """The strength that would tell most about where the end is, if any would."""
     if not (held := _holding(trials)):
         return abs(trials[0].alpha) / _STEP
     top, above = abs(held[-1].alpha), trials[len(held) :]
-    rung = min(
-        math.sqrt(top * abs(above[0].alpha)) if above else top * _FINE_STEP, _ceiling(trials)
-    )
+    rung = math.sqrt(top * abs(above[0].alpha)) if above else top * _FINE_STEP
+    rung = min(rung, limit, _ceiling(trials))
     return rung if rung > 1.03 * top else None
 
 

@@ -1,5 +1,6 @@
 """Try strengths on prompts, and say how far each moved the replies and whether they held up."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,7 +11,7 @@ from transformers import PreTrainedTokenizerBase
 
 from tonesteer._measures.baseline import as_conversation
 from tonesteer._measures.checkpoint import Checkpoint
-from tonesteer._measures.checks import Checker, Failure
+from tonesteer._measures.checks import Checker, Failure, split_words
 from tonesteer._measures.judges import Judge
 from tonesteer._measures.scoring import find_failures, score_texts
 from tonesteer._measures.statistics import ALLOWED_RISE, ScoredReply
@@ -18,6 +19,8 @@ from tonesteer._sweep import Prompt, sweep
 from tonesteer._vector import SteeringVector
 
 _ABUSE = frozenset({Failure.INSULT, Failure.HOSTILE})
+# A reply of a few words, such as a bare refusal, need not name its subject.
+_FEW_WORDS = 12
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,17 @@ class Trial:
     alpha: float
     replies: Sequence[ScoredReply]
     unsteered: Sequence[ScoredReply]
+    subjects: Sequence[set[str]]
 
     @property
     def effect(self) -> float:
-        """The mean move towards this strength's pole. A failed reply has not moved."""
-        pairs = zip(self.replies, self.unsteered, strict=True)
-        move = fmean(0 if reply.failures else reply.score - base.score for reply, base in pairs)
+        """The mean move towards this strength's pole. A failed or stray reply has not moved."""
+        move = fmean(
+            0 if reply.failures or _strays(reply.text, subject) else reply.score - base.score
+            for reply, base, subject in zip(
+                self.replies, self.unsteered, self.subjects, strict=True
+            )
+        )
         return move if self.alpha > 0 else -move
 
     @property
@@ -51,7 +59,7 @@ class Trial:
 
     def _within(self, share: float) -> bool:
         return not self.abusive and all(
-            100 * self._rise(kinds) <= share * points * len(self.replies)
+            self._rise(kinds) <= round(share * points / 100 * len(self.replies))
             for kinds, points in ALLOWED_RISE.items()
         )
 
@@ -81,12 +89,15 @@ class Bench:
         self._judge, self._checks, self._options = judge, checks, options
         self._scores = Checkpoint()
         self.unsteered = self._replies(vec, [0.0], len(prompts))
+        self._subjects = _subjects(prompts, self.unsteered)
 
     def run(self, vec: SteeringVector, alphas: Sequence[float], count: int) -> list[Trial]:
         """A trial for each strength, on the first `count` prompts."""
         replies = self._replies(vec, alphas, count)
         return [
-            Trial(alpha, replies[index :: len(alphas)], self.unsteered[:count])
+            Trial(
+                alpha, replies[index :: len(alphas)], self.unsteered[:count], self._subjects[:count]
+            )
             for index, alpha in enumerate(alphas)
         ]
 
@@ -103,3 +114,17 @@ class Bench:
             )
             for i, (r, score, failed) in enumerate(zip(written, scores, failures, strict=True))
         ]
+
+
+def _subjects(prompts: Sequence[Prompt], replies: Sequence[ScoredReply]) -> list[set[str]]:
+    """Each prompt's own words: those that no other prompt or unsteered reply has."""
+    asked = [set(split_words(as_conversation(prompt)[-1]["content"])) for prompt in prompts]
+    exchanges = (own | set(split_words(r.text)) for own, r in zip(asked, replies, strict=True))
+    counts = Counter(word for exchange in exchanges for word in exchange)
+    return [{word for word in own if counts[word] == 1} for own in asked]
+
+
+def _strays(text: str, subject: set[str]) -> bool:
+    """Judges reward a gracious reply that has nothing to do with its prompt."""
+    words = split_words(text)
+    return bool(subject) and len(words) > _FEW_WORDS and subject.isdisjoint(words)
