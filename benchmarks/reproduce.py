@@ -12,29 +12,12 @@ from tonesteer._residual import load_model
 GEOMETRY_MODELS = ["openai-community/gpt2", *SMOL.values()]
 ALPHAS = [-2, -1.5, -1, 0, 1, 1.5, 2, 3]
 POLES = ("diplomatic", "blunt")
-MATCHED_RATIO = 1.024  # The paper's.
-
-
-def matched(tokenizer, positive, negative):
-    """Drop the most unequal pairs until the classes' mean lengths are as close as the paper's."""
-    pairs = list(zip(positive, negative, strict=True))
-    lengths = {text: len(tokenizer.encode(text)) for pair in pairs for text in pair}
-    pairs.sort(key=lambda pair: lengths[pair[0]] - lengths[pair[1]])
-    while True:
-        ours, theirs = (sum(lengths[text] for text in side) for side in zip(*pairs, strict=True))
-        if max(ours / theirs, theirs / ours) <= MATCHED_RATIO:
-            return [list(side) for side in zip(*pairs, strict=True)]
-        pairs.pop(-1 if ours > theirs else 0)
 
 
 def geometry(name, layer):
     model, tokenizer = load_model(name)
-    tone = load_pairs("tone")
-    sets = {
-        "tone": (tone, "all"),
-        "matched": (matched(tokenizer, *tone), layer),
-        "detail": (load_pairs("detail"), layer),
-    }
+    # The tone pairs are matched in length and the detail pairs are not: the paper's two cases.
+    sets = {"tone": (load_pairs("tone"), "all"), "detail": (load_pairs("detail"), layer)}
     reports = {
         key: diagnose(model, tokenizer, *pairs, layer=layer, layers=layers, seed=SEED).to_dict()
         for key, (pairs, layers) in sets.items()

@@ -70,19 +70,14 @@ def geometry():
     def norm(of, contrast, name):
         return of(contrast, "poolings", name, "norm")
 
-    def predicted(contrast):
-        return lambda of: ratio(
-            of(contrast, "predicted_artefact"), norm(of, contrast, "mean"), ".0%", ""
-        )
+    def lengths(contrast):
+        return lambda of: show(of(contrast, "length_ratio"), ".3f")
 
-    def artefact(contrast):
-        return lambda of: " / ".join(
-            show(of(contrast, f"{k}_artefact"), ".1f") for k in ("predicted", "measured")
-        )
+    def predicted(of):
+        return ratio(of("detail", "predicted_artefact"), norm(of, "detail", "mean"), ".0%", "")
 
-    def matched(of):
-        values = of("matched", "predicted_artefact"), norm(of, "matched", "mean_no_sink")
-        return " / ".join(show(value, ".1f") for value in values)
+    def artefact(kind):
+        return lambda of: show(of("tone", f"{kind}_artefact"), ".1f")
 
     rows = [
         row("Layer", "12", lambda of: of("tone", "layer")),
@@ -100,24 +95,12 @@ def geometry():
         ),
         row("`mean_no_sink`: held-out accuracy", "97%", pooling("mean_no_sink", "accuracy", ".0%")),
         row("`last`: held-out accuracy", None, pooling("last", "accuracy", ".0%")),
-        row(
-            "Length ratio of the tone classes",
-            None,
-            lambda of: show(of("tone", "length_ratio"), ".3f"),
-        ),
-        row("Share of tone's `mean` norm that length predicts", "92%", predicted("tone")),
-        row("The same for detail", None, predicted("detail")),
-        row("Tone's length artefact, predicted / measured", None, artefact("tone")),
-        row(
-            "Length ratio once matched",
-            "1.024",
-            lambda of: show(of("matched", "length_ratio"), ".3f"),
-        ),
-        row(
-            "Then: predicted artefact / tone signal",
-            "5.5 / 4.0",
-            matched,
-        ),
+        row("Unequal lengths (our detail): length ratio", None, lengths("detail")),
+        row("Share of the `mean` direction's norm that length predicts", "92%", predicted),
+        row("Matched lengths (our tone): length ratio", "1.024", lengths("tone")),
+        row("Length artefact, predicted", "5.5", artefact("predicted")),
+        row("Length artefact, measured", None, artefact("measured")),
+        row("Tone signal", "4.0", pooling("mean_no_sink", "norm", ".1f")),
     ]
     return table(["", "Paper", *GEOMETRY], rows)
 
@@ -186,7 +169,15 @@ def dial_rows(size):
 
 
 def dials():
-    columns = ["Model", "", "Usable range", "Widest span", "Usable from, to", "Rho in domain", "Rho out of domain"]
+    columns = [
+        "Model",
+        "",
+        "Usable range",
+        "Widest span",
+        "Usable from, to",
+        "Rho in domain",
+        "Rho out of domain",
+    ]
     return table(columns, [row for size in ("360M", "135M", "1.7B") for row in dial_rows(size)])
 
 
