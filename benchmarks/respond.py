@@ -4,7 +4,9 @@
 
 FOLDER holds en_train.csv of the Stanford Politeness Corpus (see `probe`). The cases, their
 patterns and the readings in data/ are model-written. The patterns were written before any reply.
-A reading is keyed by a digest of the case and the reply, so a new reply counts as unread.
+A reading is "wrong" if the reply loses, changes or adds a fact or a promise, "awkward" if it keeps
+the facts but a person would not write it, and else "right". It is keyed by a digest of the case
+and the reply, so a new reply counts as unread.
 """
 
 import argparse
@@ -37,10 +39,8 @@ def read_cases(split):
     return [json.loads(line) for line in lines]
 
 
-def write(cases, checkpoint, batches):
+def write(model, tokenizer, vec, cases, checkpoint, batches):
     """A row for each case and strength, or None if the batches allowed ran out first."""
-    model, tokenizer = load_model(SMOL["360M"])
-    vec = SteeringVector.builtin("tone", model)
     kept = Checkpoint()
     if checkpoint:
         settings = {"cases": digest(json.dumps(cases))} | fingerprint(model, tokenizer, vec, None)
@@ -94,7 +94,9 @@ def variety(replied, cases):
         frame = row["reply"]
         for fact in map(stopped, cases[row["case"]]["facts"]):
             frame = re.sub(re.escape(fact), "", frame, flags=re.IGNORECASE)
-        frames.append(tuple(split_sentences(frame, finished=False)))
+        # A word that a rewording added is no sentence.
+        pieces = split_sentences(frame, finished=False)
+        frames.append(tuple(piece for piece in pieces if not piece.isalpha()))
     sentences = Counter(sentence for frame in frames for sentence in set(frame))
     return {
         "only_the_facts": frames.count(()),
@@ -128,7 +130,9 @@ def main():
     parser.add_argument("--batches", type=int, help="stop after this many, to resume later")
     options = parser.parse_args()
     cases = read_cases("held_out")
-    if (rows := write(cases, options.checkpoint, options.batches)) is None:
+    model, tokenizer = load_model(SMOL["360M"])
+    subject = model, tokenizer, SteeringVector.builtin("tone", model)
+    if (rows := write(*subject, cases, options.checkpoint, options.batches)) is None:
         return
 
     readings = json.loads((DATA / "respond_readings.json").read_text("utf-8"))
@@ -148,6 +152,7 @@ def main():
     }
     results = {
         "model": SMOL["360M"],
+        "vector_digest": fingerprint(*subject, None)["vector"],
         "cases": Counter(case["kind"] for case in cases),
         "labels": "The cases and patterns are model-written, and the readings model-labelled.",
         "both": summarize(rows),
