@@ -70,6 +70,7 @@ def test_a_remark_passes_whole(sentence):
         *["We are having trouble.", "I understand that we are having trouble.", "I hope"],
         *["I understand that your loan was approved.", "I hope you're having trouble."],
         *["We have a problem.", "We hope to contact you.", "We are glad to extend this."],
+        *["I hope you and yours", "I understand the concern of the customer."],
         *["You are very sorry.", "Lo siento, le devolveremos el dinero.", "Thanks 2 you.", "..."],
     ],
 )
@@ -81,6 +82,9 @@ def test_a_claim_a_promise_or_a_fragment_is_no_remark(sentence):
     ("sentence", "kept"),
     [
         ("I understand, and we will refund you.", "I understand."),
+        ("We're sorry to hear that you and your wife", "We're sorry to hear that."),
+        ("Thank you, I'm happy to help with your blue kettle.", "Thank you."),
+        ("We are sorry for the trouble this has caused us.", "We are sorry."),
         ("I apologize for the $5 fee.", "I apologize."),
         ("I'm sorry to hear that your loan was approved.", "I'm sorry to hear that."),
         ("I'm sorry to hear that you waited three days.", "I'm sorry to hear that."),

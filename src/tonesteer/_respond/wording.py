@@ -44,9 +44,15 @@ _BREAK = re.compile(r"[,;]| (?:and|but|for|due to|regarding) |(?<=hear that) |(?
 _CLAUSE = re.compile(
     r"(?:,| and)+ (?=(?:I|we|it|you|your|this|that|the|our|my)\b)| that (?=(?:I|we|our)\b)"
 )
-# Safe words that still read wrongly: a second clause cut short, a plan, or a hope of trouble.
-_GARBLE = re.compile(
-    rf" and .*(?:sorry|apologi[sz]e|hear that)$|hope to |(?:hope|wish) .*\b(?:{_TROUBLES})"
+_MISFIT = re.compile(  # Safe words that still read wrongly together.
+    rf"""
+      \ and\ .* (?:sorry|apologi[sz]e|hear\ that) $     # a second clause cut short
+    | \b (?:that|hope|wish|how|if)\ you $               # a subject with no verb
+    | \b hope\ to\b | \b (?:help|assist)\b .* \ with\ (?:the|your)\b   # a plan or an offer
+    | \b (?:hope|wish)\b .* \b (?:{_TROUBLES})           # a hope of trouble
+    | \b (?:the\ customer|caused\ (?:us|me)) \b          # the wrong person
+    """,
+    re.VERBOSE,
 )
 _IMPERSONAL = re.compile(r"(?:it|you|your|this|that|the|our)\b", re.IGNORECASE)
 _REPORTED = re.compile(r"(?<=sorry to hear that) (.+)")
@@ -127,7 +133,7 @@ def remarks(sentence: str, message: str) -> Iterator[Remark]:
     if sentence.endswith((".", "!")):
         beginnings.append((sentence[:-1], sentence[-1]))
     for text, stop in reversed(beginnings):
-        if not _PLAIN.fullmatch(text) or words(text)[-1] in _UNFINISHED or _GARBLE.search(text):
+        if not _PLAIN.fullmatch(text) or words(text)[-1] in _UNFINISHED or _MISFIT.search(text):
             continue
         said, named = _REPORTED.search(text), _TOPIC.search(text)
         if _is_remark(text):
