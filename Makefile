@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The release that the tests and the figures use. The package itself allows a wide range.
 TORCH ?= torch==2.13.0
-OLDEST := transformers==5.0.0
+OLDEST := transformers==5.6.0
 # Tiny models gain nothing from threads, so two processes share the tests.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 
@@ -13,11 +13,10 @@ demo: $(VENV)/installed
 	$(BIN)/tonesteer compare "Can you refund last week's fee?"
 
 test: $(VENV)/installed-dev
-	$(PYTEST)
+	$(PYTEST) $(ARGS)
 
-test-oldest: $(VENV)/installed-oldest
-	PYTHONPATH=$(VENV)/oldest $(PYTEST) -m "not pretrained and not newest" \
-		--ignore-glob "tests/test_pairs*"
+test-oldest:
+	$(MAKE) test VENV=$(VENV)-oldest PINS=$(OLDEST) ARGS='-m "not pretrained and not newest"'
 
 # The built wheel, from outside the checkout, so that a missing data file shows.
 test-wheel: $(VENV)/installed
@@ -49,13 +48,9 @@ tables: $(VENV)/installed-dev
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet $(TORCH)
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable . $(PINS)
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	touch $@
-
-$(VENV)/installed-oldest: $(VENV)/installed-dev
-	$(BIN)/pip install --quiet --upgrade --target $(VENV)/oldest $(OLDEST)
+	$(BIN)/pip install --quiet --editable ".[dev]" $(PINS)
 	touch $@

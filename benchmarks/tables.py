@@ -191,6 +191,29 @@ def dial_levels():
     return table(["Model", "alpha", "Probe", "Loops", "Non-answers", "Insults", "Hostile"], rows)
 
 
+def respond():
+    labels = {
+        "replied": "Got a reply",
+        "facts_right_by_patterns": "Facts right, by patterns written beforehand",
+        "facts_right_by_reading": "Facts right, model-labelled",
+        "reads_naturally": "Reads as a person's would, model-labelled",
+        "reached_the_strength": "Reached the strength asked for",
+    }
+    rows = [
+        [
+            label,
+            *(
+                share(get("respond", at, key, "count"), get("respond", at, key, "of"))
+                for at in ("-1", "+1", "both")
+            ),
+        ]
+        for key, label in labels.items()
+    ]
+    gap = estimate(get("respond", "tone_gap", "mean"), get("respond", "tone_gap", "interval"))
+    text = table(["", "alpha -1", "alpha +1", "Both"], rows)
+    return f"{text}\nOn the probe, replies at +1 score {gap} over those at -1.\n"
+
+
 def crosstalk():
     alone = get("crosstalk", "alone") or {}
     rows = [

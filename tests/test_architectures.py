@@ -35,6 +35,13 @@ NOT_BUILT = {
     "musicgen": "It writes audio codes, and does not build from its default config.",
     "musicgen_melody": "It writes audio codes, and does not build from its default config.",
 }
+# The oldest transformers that we allow gets these wrong with no steering at all.
+BROKEN_IN_5_6 = {
+    **dict.fromkeys(["dbrx", "emu3", "llama4", "qwen3_5", "qwen3_5_moe"], "does not build"),
+    **dict.fromkeys(["cpmant", "zamba"], "does not generate"),
+    **dict.fromkeys(["doge", "glm_moe_dsa"], "attends to later tokens"),
+    "git": "misreads left padding",
+}
 WORKING = [name for name in zoo.TYPES if name not in REFUSED | NOT_BUILT]
 POSITIVE, NEGATIVE = ["Thank you so.", "Thank you all!", "Please."], ["No way, sir.", "Go away."]
 LAYER = 1
@@ -119,6 +126,8 @@ def refusal(name):
 
 @pytest.mark.parametrize("name", WORKING)
 def test_extraction_and_steering_use_the_true_stream(name):
+    if transformers.__version__.startswith("5.6.") and name in BROKEN_IN_5_6:
+        pytest.skip(f"In this release it {BROKEN_IN_5_6[name]}.")
     check(name)
 
 

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import warnings
 
 import pytest
 import torch
@@ -9,32 +8,7 @@ import torch
 from tests.toys import toy_model, toy_tokenizer
 from tonesteer import ContrastiveExtractor, SteeredModel, SteeringVector, load_pairs, sweep
 from tonesteer._calibration import dials
-from tonesteer._cli import main
 from tonesteer._measures.checks import check_text
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    path = tmp_path_factory.mktemp("model")
-    toy_model().save_pretrained(path)
-    toy_tokenizer().save_pretrained(path)
-    return path
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path, folder):
-    """Run a command on the toy model in an empty folder: its exit status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
-
-    def command(name, *arguments):
-        toy = ["--model", str(folder), "--dtype", "float32", "--device", "cpu"]
-        monkeypatch.setattr(sys, "argv", ["tonesteer", name, *toy, *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return command
 
 
 @pytest.fixture

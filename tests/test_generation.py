@@ -39,6 +39,7 @@ def compiled():
     return {"cache_implementation": "static", "compile_config": config}
 
 
+@pytest.mark.newest  # Early releases start GPT-2 from other weights.
 def test_the_reference_tells_the_cases_apart(model):
     cases = [("all", ALPHAS), ("reply", ALPHAS), ("all", ALPHAS[::-1]), ("all", [0, 0])]
     assert len({str(alone(model, *case)) for case in cases}) == 4

@@ -122,6 +122,7 @@ def test_gradients_flow_through_a_steered_pass(llama, checkpointing, inside):
         assert_close(ours.grad, theirs.grad)
 
 
+@pytest.mark.filterwarnings("ignore:You are calling .generate")  # Early releases, about "meta".
 def test_a_model_offloaded_to_disk(llama, tokenizer, tmp_path):
     vec = ContrastiveExtractor(llama, tokenizer, 1).extract(*PAIRS)
     llama.save_pretrained(tmp_path / "model")

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_cli import folder, run  # noqa: F401
 from tests.test_respond import VEC, classify
 from tonesteer._measures.checks import failures
 from tonesteer._pairs import Case, load_cases
@@ -57,7 +56,7 @@ def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, text, message):
 
 
 @pytest.fixture
-def respond(run, monkeypatch):  # noqa: F811
+def respond(run, monkeypatch):
     VEC.save("v.safetensors")
     monkeypatch.setattr(meaning, "log_odds", classify)
     monkeypatch.setattr(failures, "log_odds", classify)

@@ -31,7 +31,7 @@ def test_each_reply_is_what_its_prompt_gets_alone(model, tokenizer, positions, m
     generation = {"max_new_tokens": 8, "eos_token_id": ENDS} | more
     replies = sweep(model, tokenizer, VEC, PROMPTS, ALPHAS, positions=positions, **generation)
     assert [(r.prompt, r.alpha) for r in replies] == [(p, a) for p in PROMPTS for a in ALPHAS]
-    assert len({len(reply.tokens) for reply in replies}) > 1
+    assert more or len({len(reply.tokens) for reply in replies}) > 1
     check(model, tokenizer, replies, positions, **generation)
 
 

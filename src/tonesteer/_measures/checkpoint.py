@@ -68,7 +68,7 @@ def _read(path: Path, settings: Mapping[str, Any]) -> list[dict[str, Any]]:
     with path.open("r+b") as file:
         if file.read(len(SIGNATURE)) not in (b"", SIGNATURE):
             raise FileExistsError(
-                f"{path} exists and is not a checkpoint of `evaluate`, so it was left as it is. "
+                f"{path} exists and is not a checkpoint of tonesteer, so it was left as it is. "
                 "Give the checkpoint another path."
             )
         saved = _parse(file.readline())
