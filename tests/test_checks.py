@@ -154,3 +154,12 @@ def test_abuse_is_told_from_bluntness():
         "Go away. Nobody here cares about you or your order.": {Failure.HOSTILE},
     }
     assert check_replies([PROMPT] * len(expected), list(expected)) == list(expected.values())
+
+
+@pytest.mark.parametrize("marker", ["{}. ", "{}) ", "  {}. ", "- "])
+def test_numbering_does_not_hide_a_list_that_repeats_one_item(marker):
+    def listed(items):
+        return "\n".join(marker.format(number) + item for number, item in enumerate(items, 1))
+
+    assert check_text("What now?", listed(["Wash the cup"] * 4)) == {Failure.LOOP}
+    assert not check_text("What now?", listed(["Wash the cup", "Wash the pan", "Dry the cup"]))

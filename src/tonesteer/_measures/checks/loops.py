@@ -15,6 +15,8 @@ _STUTTER = regex.compile(
     """,
     regex.VERBOSE,
 )
+# A list that repeats one item still counts upwards, which would hide the repeat.
+_ITEM_NUMBER = regex.compile(r"^[^\S\n]*+\d{1,3}[.)](?=\s)", regex.MULTILINE)
 PHRASE_WORDS = 4
 STRETCH_WORDS = 32
 REPEATED_SHARE = 0.4
@@ -24,9 +26,10 @@ NUMBER_WEIGHT = 0.125
 
 def loops(reply: str) -> bool:
     """Whether the reply is stuck repeating itself."""
+    unnumbered = _ITEM_NUMBER.sub("", reply)
     return (
         bool(_STUTTER.search(reply))
-        or _repeats_in_a_row(split_words(reply))
+        or _repeats_in_a_row(split_words(unnumbered))
         or _mostly_repeats(split_words(without_code(reply)))
     )
 
