@@ -26,10 +26,11 @@ def sinks(figure, models):
             height = report["poolings"][name]["accuracy"]
             accuracy.bar(index, height, width, align="edge", color=colour, label=name * (not index))
     norms.set(xlabel="Token position", ylabel="Norm over the median token's")
-    norms.legend(frameon=False)
     accuracy.set(xticks=range(len(models)), xticklabels=list(models), ylim=(0.5, 1.1))
     accuracy.set(ylabel="Held-out accuracy")
-    accuracy.legend(frameon=False, ncols=2, loc="upper center")
+    for axes in (norms, accuracy):
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(frameon=False, ncols=2, loc="upper center")
 
 
 def dials(figure, arms):

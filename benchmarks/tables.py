@@ -310,6 +310,28 @@ def architectures():
     )
 
 
+def headlines():
+    dial = f"dial-{short(SMOL['360M'])}"
+    ranges = " / ".join(show(get(dial, arm, "both", "usable_range")) for arm in ARMS)
+    race = get("speed", "races", "Extract from 50 pairs of sentences") or {}
+    facts = (get("respond", "both", "facts_right_by_reading", key) for key in ("count", "of"))
+    working = get("architectures", "working")
+    rows = [
+        ["Usable range of tone: the dial / the paper's recipe / system prompts", ranges],
+        [
+            "Rho between strength and tone, on 200 unseen prompts",
+            rho(dial, "dial", "both", "passed"),
+        ],
+        ["`respond` replies with the facts right, model-labelled", share(*facts)],
+        [
+            "Extraction, against steering-vectors",
+            ratio(race.get("steering-vectors"), race.get("tonesteer")),
+        ],
+        ["Causal-LM types that work, at toy size", working and len(working)],
+    ]
+    return table(["Measure", "Result"], rows)
+
+
 def filled(page):
     """The page with each marked table made afresh."""
     return MARKED.sub(lambda m: m[1] + globals()[m[2]]() + m[3], page.read_text("utf-8"))
