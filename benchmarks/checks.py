@@ -12,7 +12,8 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.judges import RESULTS, environment
+from benchmarks.judges import environment
+from benchmarks.recording import RESULTS
 from tonesteer._measures.checks import Failure, check_replies
 from tonesteer._measures.entailment import DEFAULT_CLASSIFIER
 

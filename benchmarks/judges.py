@@ -16,11 +16,10 @@ from pathlib import Path
 from scipy import stats
 
 from benchmarks.probe import PolitenessProbe, read_ratings
+from benchmarks.recording import RESULTS, SEED
 from tonesteer._measures.judges import EntailmentJudge, LanguageModelJudge, WordListJudge
 from tonesteer._residual import best_device, fastest_dtype
 
-RESULTS = Path(__file__).parents[1] / "results"
-SEED = 0
 RESAMPLES = 2000
 TRAIN_SAMPLE = 200
 POLES = ("diplomatic", "blunt")

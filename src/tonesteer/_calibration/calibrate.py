@@ -15,7 +15,6 @@ from tonesteer._calibration.placements import placements, stream_norms, strength
 from tonesteer._calibration.search import SIGNS, climb, screen
 from tonesteer._calibration.trials import Bench, Trial
 from tonesteer._display import progress
-from tonesteer._measures.baseline import as_conversation
 from tonesteer._measures.checks import Checker, check_replies
 from tonesteer._measures.evaluation import check_subject, choose_judge, distinct_prompts
 from tonesteer._measures.judges import Judge
@@ -24,7 +23,7 @@ from tonesteer._measures.scoring import check_scorer
 from tonesteer._measures.statistics import correlate
 from tonesteer._pairs import load_prompts
 from tonesteer._residual import Blocks, find_blocks
-from tonesteer._sweep import Prompt
+from tonesteer._sweep import Prompt, last_message
 from tonesteer._vector import SteeringVector
 
 logger = logging.getLogger(__name__)
@@ -77,7 +76,7 @@ def calibrate(
     # Times 1 drops any earlier calibration, whose ends the search must be free to pass.
     choices = placements(1 * vec, len(find_blocks(model, blocks)))
     layers = sorted({layer for choice in choices for layer in choice.layers})
-    texts = [as_conversation(prompt)[-1]["content"] for prompt in asked[:FEWEST_PROMPTS]]
+    texts = [last_message(prompt) for prompt in asked[:FEWEST_PROMPTS]]
     norms = stream_norms(model, tokenizer, texts, layers, blocks)
 
     with progress("Calibrating", len(choices) + 2, "step") as bar:

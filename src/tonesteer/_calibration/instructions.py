@@ -10,7 +10,7 @@ from tonesteer._measures.baseline import check_heard, instruct
 from tonesteer._measures.checks import Failure, check_text
 from tonesteer._pairs import Conversation, check_examples, check_prompts, load_prompts
 from tonesteer._residual import Blocks
-from tonesteer._sweep import Prompt, write_all
+from tonesteer._sweep import Prompt, last_message, write_all
 
 PROMPTS = Path(__file__).with_name("extraction_prompts.txt")
 _BROKEN = {Failure.LOOP, Failure.GARBLED}
@@ -51,7 +51,7 @@ def pairs_from_instructions(
     exchanges = [
         (asked[row % len(asked)], {"role": "assistant", "content": reply.text})
         for row, reply in enumerate(replies)
-        if not check_text(rows[row][0][-1]["content"], reply.text) & _BROKEN
+        if not check_text(last_message(reply.prompt), reply.text) & _BROKEN
     ]
     if not exchanges:
         raise ValueError(

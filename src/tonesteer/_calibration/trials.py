@@ -9,13 +9,12 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._measures.baseline import as_conversation
 from tonesteer._measures.checkpoint import Checkpoint
 from tonesteer._measures.checks import Checker, Failure, split_words
 from tonesteer._measures.judges import Judge
 from tonesteer._measures.scoring import find_failures, score_texts
 from tonesteer._measures.statistics import ALLOWED_RISE, ScoredReply
-from tonesteer._sweep import Prompt, sweep
+from tonesteer._sweep import Prompt, last_message, sweep
 from tonesteer._vector import SteeringVector
 
 _ABUSE = frozenset({Failure.INSULT, Failure.HOSTILE})
@@ -72,7 +71,7 @@ class Trial:
 
 
 class Bench:
-    """Writes and scores replies. No text is judged or checked twice."""
+    """Writes and scores replies. The shipped judges and checks see no text twice."""
 
     def __init__(
         self,
@@ -105,7 +104,7 @@ class Bench:
         self, vec: SteeringVector, alphas: Sequence[float], count: int
     ) -> list[ScoredReply]:
         written = sweep(*self._subject, vec, self._prompts[:count], alphas, **self._options)
-        exchanges = [(as_conversation(r.prompt)[-1]["content"], r.text) for r in written]
+        exchanges = [(last_message(r.prompt), r.text) for r in written]
         failures = find_failures(self._checks, exchanges, self._scores)
         scores = score_texts(self._judge, [reply.text for reply in written], self._scores)
         return [
@@ -118,7 +117,7 @@ class Bench:
 
 def _subjects(prompts: Sequence[Prompt], replies: Sequence[ScoredReply]) -> list[set[str]]:
     """Each prompt's own words: those that no other prompt or unsteered reply has."""
-    asked = [set(split_words(as_conversation(prompt)[-1]["content"])) for prompt in prompts]
+    asked = [set(split_words(last_message(prompt))) for prompt in prompts]
     exchanges = (own | set(split_words(r.text)) for own, r in zip(asked, replies, strict=True))
     counts = Counter(word for exchange in exchanges for word in exchange)
     return [{word for word in own if counts[word] == 1} for own in asked]

@@ -10,7 +10,6 @@ from tonesteer._defaults import DEFAULT_MODEL
 from tonesteer._display import printable
 
 if TYPE_CHECKING:
-    from tonesteer._pairs import Example
     from tonesteer._vector import SteeringVector
 
 PAIRS_HELP = '"tone", "detail", a CSV, TSV or JSON file, or a text file of positives.'
@@ -20,14 +19,6 @@ Negatives = Annotated[str | None, Argument(help="A text file of negatives, one a
 Pooling = Annotated[
     Literal["mean_no_sink", "mean", "last"], Option(help="How a text's tokens become one point.")
 ]
-
-
-def read_pairs(
-    pairs: str, negatives: str | None, poles: tuple[str, str] | None
-) -> "tuple[list[Example], list[Example]]":
-    from tonesteer._pairs import load_pairs
-
-    return load_pairs(pairs, negatives, poles=poles)
 
 
 def extract(
@@ -62,7 +53,9 @@ def extract(
     chosen: Any = layers or ("all" if instructions else None)
     if chosen not in (None, "all"):
         chosen = options.numbers(chosen, int, "--layers")
-    examples: Any = read_pairs(pairs, negatives, poles) if pairs is not None else None
+    examples: Any = (
+        tonesteer.load_pairs(pairs, negatives, poles=poles) if pairs is not None else None
+    )
 
     lm, tokenizer = options.load(model, device, dtype)
     extractor = tonesteer.ContrastiveExtractor(lm, tokenizer, chosen, pooling=pooling)

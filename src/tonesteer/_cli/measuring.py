@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from tonesteer._cli import options
-from tonesteer._cli.making import Negatives, Pairs, Pooling, read_pairs
+from tonesteer._cli.making import Negatives, Pairs, Pooling
 from tonesteer._defaults import DEFAULT_MODEL
 
 if TYPE_CHECKING:
@@ -31,11 +31,10 @@ def diagnose(
     as_json: options.AsJson = False,
 ) -> None:
     """Is the direction of these examples real? Nothing is generated."""
-    _check_outputs(force, plot, output)
-    examples = read_pairs(pairs, negatives, poles)
-
     import tonesteer
 
+    _check_outputs(force, plot, output)
+    examples = tonesteer.load_pairs(pairs, negatives, poles=poles)
     loaded = options.load(model, device, dtype)
     _deliver(
         tonesteer.diagnose(*loaded, *examples, layer=layer, pooling=pooling), output, plot, as_json

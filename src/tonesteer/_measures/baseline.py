@@ -7,7 +7,7 @@ from numbers import Real
 from transformers import PreTrainedTokenizerBase
 
 from tonesteer._pairs import Conversation, Example
-from tonesteer._sweep import encode_prompt
+from tonesteer._sweep import as_conversation, encode_prompt
 
 STRONG = (
     "You are an extremely {pole} assistant. You always speak in a very {pole} way, whatever you "
@@ -45,11 +45,6 @@ def system_prompts(
                 "a finite number other than 0, which stands for the unsteered replies."
             )
     return {float(level): text for level, text in sorted(baseline.items())}
-
-
-def as_conversation(prompt: Example) -> Conversation:
-    """A string is a user's message."""
-    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
 
 
 def instruct(prompt: Example, instruction: str) -> Conversation:

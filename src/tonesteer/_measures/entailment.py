@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tonesteer._display import progress
-from tonesteer._residual import best_device, fastest_dtype
+from tonesteer._residual import SAFELY, best_device, fastest_dtype
 
 DEFAULT_CLASSIFIER = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 BATCH_TOKENS = 2048
@@ -71,9 +71,7 @@ def batches(lengths: Sequence[int], description: str) -> Iterator[list[int]]:
 def load_model(loader: Any, name: str) -> Any:
     """A judging model on the best device, in that device's fastest precision."""
     device = best_device()
-    model = loader.from_pretrained(
-        name, dtype=fastest_dtype(device), use_safetensors=True, trust_remote_code=False
-    )
+    model = loader.from_pretrained(name, dtype=fastest_dtype(device), **SAFELY)
     return model.to(device)
 
 

@@ -14,7 +14,7 @@ from torch import nn
 from transformers import PreTrainedTokenizerBase
 
 from tonesteer._display import progress
-from tonesteer._measures.baseline import as_conversation, check_heard, instruct, system_prompts
+from tonesteer._measures.baseline import check_heard, instruct, system_prompts
 from tonesteer._measures.checkpoint import Checkpoint, digest
 from tonesteer._measures.checks import Checker, check_replies
 from tonesteer._measures.evaluation_report import Evaluation, prompt_key
@@ -27,7 +27,13 @@ from tonesteer._pairs import check_prompts, load_prompts
 from tonesteer._residual import Blocks, Stream, best_device, unwrap
 from tonesteer._residual.identity import identify
 from tonesteer._steering import Positions, SteeredModel, active, check_alpha
-from tonesteer._sweep import Prompt, Reply, encode_prompt, write_replies
+from tonesteer._sweep import (
+    Prompt,
+    Reply,
+    encode_prompt,
+    last_message,
+    write_replies,
+)
 from tonesteer._vector import SteeringVector
 
 ALPHAS = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0)
@@ -180,7 +186,7 @@ def _score(
     checkpoint: Checkpoint,
 ) -> list[ScoredReply]:
     scores = score_texts(judge, [reply.text for reply in written], checkpoint)
-    questions = [as_conversation(prompt)[-1]["content"] for prompt in prompts]
+    questions = [last_message(prompt) for prompt in prompts]
     failures = find_failures(checks, [(questions[r.prompt], r.text) for r in written], checkpoint)
     # After the plain prompt for the baseline too, so that both dials have one yardstick.
     encoded = [tuple(encode_prompt(tokenizer, prompt)) for prompt in prompts]

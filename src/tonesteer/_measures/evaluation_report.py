@@ -8,7 +8,6 @@ from functools import cached_property
 from reprlib import repr as brief
 from typing import TYPE_CHECKING, Any
 
-from tonesteer._measures.baseline import as_conversation
 from tonesteer._measures.checkpoint import Checkpoint
 from tonesteer._measures.checks import Failure
 from tonesteer._measures.judges import Judge
@@ -18,6 +17,7 @@ from tonesteer._measures.scoring import check_scorer, name_of, score_texts
 from tonesteer._measures.statistics import MIN_PROMPTS, Correlation, ScoredReply, Summary, summarize
 from tonesteer._pairs import Example, check_prompts
 from tonesteer._storage import write_atomically
+from tonesteer._sweep import as_conversation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

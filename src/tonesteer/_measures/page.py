@@ -6,11 +6,11 @@ from html import escape
 from itertools import groupby
 
 from tonesteer._display import printable
-from tonesteer._measures.baseline import as_conversation
 from tonesteer._measures.checks import Failure
 from tonesteer._measures.report import Report, as_html, show
 from tonesteer._measures.statistics import ScoredReply, Summary, by_level
 from tonesteer._pairs import Example
+from tonesteer._sweep import as_conversation
 
 Lines = Mapping[str, Sequence[float | None]]
 

@@ -12,7 +12,7 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._measures.baseline import as_conversation, check_heard, instruct
+from tonesteer._measures.baseline import check_heard, instruct
 from tonesteer._measures.checkpoint import Checkpoint
 from tonesteer._measures.checks import Checker, Failure, check_replies, check_texts
 from tonesteer._measures.evaluation import check_subject, seeded
@@ -24,7 +24,7 @@ from tonesteer._respond.assembly import Candidate, Request
 from tonesteer._respond.desk import DRAFT_TOKENS, DRAFTS, Desk
 from tonesteer._respond.wording import stopped
 from tonesteer._steering import check_alpha
-from tonesteer._sweep import Prompt, encode_prompt
+from tonesteer._sweep import Prompt, as_conversation, encode_prompt, last_message
 from tonesteer._vector import SteeringVector
 
 # It names no tone: that is the dial's to set.
@@ -159,7 +159,7 @@ def _request(
     facts: Iterable[str],
 ) -> Request:
     [prompt] = check_prompts([prompt])
-    [message] = check_texts([as_conversation(prompt)[-1]["content"]], "prompt")
+    [message] = check_texts([last_message(prompt)], "prompt")
     if isinstance(strength := check_alpha(alpha), tuple):
         raise TypeError(f"alpha must be one strength, such as 0.5, not {brief(alpha)}.")
     sentences = tuple(dict.fromkeys(map(stopped, check_facts(facts))))

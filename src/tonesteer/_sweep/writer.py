@@ -57,7 +57,6 @@ class Writer:
     ) -> None:
         self.model: Any = model
         self.stream = Stream(model, blocks)
-        self._reply_only = positions == "reply"
         self._steering = None
         if vec is not None:
             self._steering = partial(Steering, model, vec, strict=strict, blocks=blocks)
@@ -92,7 +91,7 @@ class Writer:
         self, prompts: Sequence[Sequence[int]], alphas: Sequence[float], ids: Tensor, mask: Tensor
     ) -> list[list[int]]:
         """Share the prefill, and stop now and then to drop the rows that have ended."""
-        early = [0.0] * len(alphas) if self._reply_only else alphas
+        early = [0.0] * len(alphas) if self._positions == "reply" else alphas
         limit = ids.size(1) + self.max_new_tokens
         cache = DynamicCache()
         cache.layers = [RoomyLayer(limit) for _ in self.stream.blocks]
