@@ -124,3 +124,19 @@ def test_rows_come_batch_by_batch_and_need_no_vector(llama, tokenizer):
 def test_bad_input_names_its_cause(llama, tokenizer, prompts, alphas, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         sweep(llama, tokenizer, VEC, prompts, alphas, **options)
+
+
+@pytest.mark.parametrize("more", [{}, {"min_new_tokens": 1}, {"batch_size": 4}], ids=str)
+def test_on_text_sees_each_reply_grow(llama, tokenizer, more):
+    seen = []
+    generation = {"max_new_tokens": 8, "eos_token_id": ENDS} | more
+    replies = sweep(llama, tokenizer, VEC, PROMPTS, ALPHAS, on_text=seen.append, **generation)
+    assert replies == sweep(llama, tokenizer, VEC, PROMPTS, ALPHAS, **generation)
+    for reply, texts in zip(replies, zip(*seen, strict=True), strict=True):
+        starts = (tokenizer.decode(reply.tokens[:n], skip_special_tokens=True) for n in range(9))
+        assert {"", *texts} == {start.rstrip("\ufffd") for start in starts}
+
+
+def test_on_text_is_refused_with_beams(llama, tokenizer):
+    with pytest.raises(ValueError, match="beams"):
+        sweep(llama, tokenizer, VEC, ["Hi"], [0], on_text=print, num_beams=2)

@@ -19,6 +19,7 @@ from tonesteer._residual.loading import SAFELY, load_model
 from tonesteer._residual.packing import (
     Tree,
     adds_virtual_tokens,
+    fill_trees,
     packed_inputs,
     packing_limit,
     row_capacity,
@@ -42,6 +43,7 @@ __all__ = [
     "eager",
     "evaluating",
     "fastest_dtype",
+    "fill_trees",
     "find_blocks",
     "ignores_padding",
     "input_device",

@@ -1,6 +1,6 @@
 """Many texts in one row as a prefix tree: no padding, and each shared opening computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class Tree:
         self._children: dict[tuple[int, int], int] = {}
 
     def add(self, text: Sequence[int], capacity: int) -> bool:
-        """Add a text, unless that would take the row past its capacity."""
+        """Add a text, unless that would take the row past its capacity. A first text always fits."""
         path: list[int] = []
         parent = -1
         for token in text:
@@ -68,7 +68,7 @@ class Tree:
                 break
             path.append(parent := child)
         fresh = text[len(path) :]
-        if len(self.ids) + len(fresh) > capacity:
+        if self.ids and len(self.ids) + len(fresh) > capacity:
             return False
         for token in fresh:
             self._children[parent, token] = len(self.ids)
@@ -76,6 +76,21 @@ class Tree:
             self.ids.append(token)
         self.paths.append(path)
         return True
+
+
+def fill_trees(texts: Sequence[Sequence[int]], capacity: int) -> Iterator[tuple[Tree, list[int]]]:
+    """Each tree as it fills, with the indices of the texts that it holds."""
+    tree = Tree()
+    held: list[int] = []
+    # Sorted, texts that open alike are neighbours. As bytes, the keys take the least memory.
+    for index in sorted(range(len(texts)), key=lambda i: np.asarray(texts[i], np.int32).tobytes()):
+        if not tree.add(texts[index], capacity):
+            yield tree, held
+            tree, held = Tree(), []
+            tree.add(texts[index], capacity)
+        held.append(index)
+    if held:
+        yield tree, held
 
 
 def packed_inputs(

@@ -1,6 +1,6 @@
 """Read a batch's prompts once, however many rows and strengths share their tokens."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from transformers import DynamicCache
 
 from tonesteer._residual import (
-    Tree,
     cache_argument,
+    fill_trees,
     input_device,
     packed_inputs,
     pad,
@@ -35,7 +35,7 @@ def shared_prefill(
     longest = max(map(len, prompts))
     if min(map(len, prompts)) < 2:
         return
-    groups = list(_trees(prompts, row_capacity(longest, limit)))
+    groups = list(fill_trees([prompt[:-1] for prompt in prompts], row_capacity(longest, limit)))
     cost = sum(len(tree.ids) * len({alphas[row] for row in rows}) for tree, rows in groups)
     if cost > len(prompts) * longest:
         return
@@ -63,16 +63,3 @@ def shared_prefill(
     for index in range(len(gathered) // 2):
         keys, values = (gathered.pop((index, kind)).transpose(1, 2) for kind in (0, 1))
         into.update(keys, values, index)
-
-
-def _trees(prompts: Sequence[Sequence[int]], capacity: int) -> Iterator[tuple[Tree, list[int]]]:
-    """Each tree, with the rows whose prompts it holds."""
-    tree = Tree()
-    rows: list[int] = []
-    for row in sorted(range(len(prompts)), key=lambda row: list(prompts[row])):
-        if not tree.add(prompts[row][:-1], capacity):
-            yield tree, rows
-            tree, rows = Tree(), []
-            tree.add(prompts[row][:-1], capacity)
-        rows.append(row)
-    yield tree, rows

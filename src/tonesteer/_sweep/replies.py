@@ -1,7 +1,8 @@
 """`sweep`: many prompts at many strengths, in as few batches as fit."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -52,6 +53,7 @@ def sweep(
     strict: bool = True,
     blocks: Blocks = None,
     batch_size: int | None = None,
+    on_text: Callable[[Sequence[str]], None] | None = None,
     **generation: Any,
 ) -> list[Reply]:
     """Answer each prompt at each strength. The replies come by prompt, and then by strength.
@@ -61,6 +63,7 @@ def sweep(
         alphas: The strengths, which share a batch.
         positions: As for `steer`, like `strict` and `blocks`.
         batch_size: The most replies written at once. The default suits the device.
+        on_text: Called after each decoding step with every reply's text so far, in order.
         **generation: Passed to `generate`. The defaults are greedy and `max_new_tokens=128`.
     """
     checked, strengths = check_prompts(prompts), check_alpha(alphas)
@@ -72,7 +75,7 @@ def sweep(
         raise ValueError(f"A sweep writes at most {MAX_REPLIES:,} replies. Split the prompts.")
     rows = [(prompt, alpha) for prompt in checked for alpha in strengths]
     options = {"positions": positions, "strict": strict, "blocks": blocks, "batch_size": batch_size}
-    return write_all(model, tokenizer, vec, rows, **options, **generation)
+    return write_all(model, tokenizer, vec, rows, on_text=on_text, **options, **generation)
 
 
 def write_all(
@@ -101,11 +104,14 @@ def write_replies(
     strict: bool = True,
     blocks: Blocks = None,
     batch_size: int | None = None,
+    on_text: Callable[[Sequence[str]], None] | None = None,
     **generation: Any,
 ) -> Iterator[list[tuple[int, Reply]]]:
     """Yield each batch as it ends, as replies with their places in `rows`."""
     if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
         raise ValueError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
+    if on_text and (generation.get("streamer") or (generation.get("num_beams") or 1) > 1):
+        raise ValueError("on_text cannot be used with a streamer or with beams. Leave one out.")
     writer = Writer(
         model, tokenizer, vec, generation, positions=positions, strict=strict, blocks=blocks
     )
@@ -116,6 +122,15 @@ def write_replies(
     may_pad = ignores_padding(core, left=True)
     most = batch_size or (192 if input_device(core).type == "cpu" else 512)
 
+    texts = [""] * len(rows)
+
+    def show(batch: list[int], tokens: dict[int, list[int]]) -> None:
+        for place, so_far in tokens.items():
+            # A character can take several tokens.
+            texts[batch[place]] = _decode(tokenizer, so_far).rstrip("\ufffd")
+        if on_text:
+            on_text(tuple(texts))
+
     done = 0
     while done < len(order):
         longest = len(prompts[order[done]])
@@ -125,7 +140,8 @@ def write_replies(
         shortest = longest // 2 if may_pad else longest
         batch = [i for i in order[done : done + size] if len(prompts[i]) >= shortest]
         try:
-            written = writer.write([prompts[i] for i in batch], [rows[i][1] for i in batch])
+            watch = partial(show, batch) if on_text else None
+            written = writer.write([prompts[i] for i in batch], [rows[i][1] for i in batch], watch)
         except torch.OutOfMemoryError:
             if len(batch) == 1:
                 raise

@@ -27,6 +27,7 @@ from tonesteer._residual import (
 from tonesteer._steering import Positions, SteeredModel, Steering, active, applied
 from tonesteer._sweep.cache import RoomyLayer
 from tonesteer._sweep.prefill import shared_prefill
+from tonesteer._sweep.streaming import Streamer, Watch
 from tonesteer._vector import SteeringVector
 
 MAX_NEW_TOKENS = 128
@@ -75,20 +76,26 @@ class Writer:
         self._packing_limit = packing_limit(model) if resumable and alone else 0
 
     def write(
-        self, prompts: Sequence[Sequence[int]], alphas: Sequence[float]
+        self, prompts: Sequence[Sequence[int]], alphas: Sequence[float], watch: Watch | None = None
     ) -> list[tuple[list[int], bool]]:
         """Each row's new tokens, and whether it ended by itself."""
         device = input_device(self.stream.model)
         ids, mask = (tensor.to(device) for tensor in pad(prompts, left=True))
+        streamer = watch and Streamer(len(prompts), self._ends, watch)
         with evaluating(self.model):
             if ids.size(1) + self.max_new_tokens <= self._packing_limit:
-                rows = self._write_fast(prompts, alphas, ids, mask)
+                rows = self._write_fast(prompts, alphas, ids, mask, streamer)
             else:
-                rows = self._generate(ids, mask, alphas).tolist()
+                rows = self._generate(ids, mask, alphas, streamer=streamer).tolist()
         return [self._cut(row[ids.size(1) :]) for row in rows]
 
     def _write_fast(
-        self, prompts: Sequence[Sequence[int]], alphas: Sequence[float], ids: Tensor, mask: Tensor
+        self,
+        prompts: Sequence[Sequence[int]],
+        alphas: Sequence[float],
+        ids: Tensor,
+        mask: Tensor,
+        streamer: Streamer | None,
     ) -> list[list[int]]:
         """Share the prefill, and stop now and then to drop the rows that have ended."""
         early = [0.0] * len(alphas) if self._positions == "reply" else alphas
@@ -100,6 +107,8 @@ class Writer:
         written: list[list[int]] = [[] for _ in prompts]
         live = list(range(len(prompts)))
         while live:
+            if streamer:
+                streamer.live = live
             ids = self._generate(
                 ids,
                 mask,
@@ -107,6 +116,7 @@ class Writer:
                 max_new_tokens=limit - ids.size(1),
                 stopping_criteria=StoppingCriteriaList([_EnoughEnded(ends)]),
                 use_cache=True,
+                streamer=streamer,
                 **{cache_argument(self.stream.model): cache},
             )
             for row, tokens in zip(live, ids.tolist(), strict=True):
@@ -122,7 +132,7 @@ class Writer:
 
     def _generate(self, ids: Tensor, mask: Tensor, alphas: Sequence[float], **more: Any) -> Tensor:
         with self._steered(alphas, positions=self._positions):
-            settings = self._settings | more
+            settings = self._settings | {k: v for k, v in more.items() if v is not None}
             sequences: Tensor = self.model.generate(input_ids=ids, attention_mask=mask, **settings)
         return sequences
 
