@@ -1,27 +1,19 @@
-"""Tone and formality at once, streamed as the model writes."""
+"""Tone and formality at once."""
 
-from threading import Thread
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from transformers import AutoModelForCausalLM, AutoTokenizer, TextIteratorStreamer
-
-from tonesteer import SteeredModel, SteeringVector
+from tonesteer import SteeringVector, sweep
 
 name = "HuggingFaceTB/SmolLM2-360M-Instruct"
 model = AutoModelForCausalLM.from_pretrained(name)
 tokenizer = AutoTokenizer.from_pretrained(name)
-tone, formality = (SteeringVector.builtin(dial, model) for dial in ("tone", "formality"))
+tone = SteeringVector.builtin("tone", model)
+formality = SteeringVector.builtin("formality", model)
 
-chat = [{"role": "user", "content": "My parcel is late."}]
-inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
-
+# A sum is not calibrated, so each part stays short of its end.
 for label, vec in {
     "Diplomatic and formal": 0.6 * tone + 0.6 * formality,
     "Diplomatic and casual": 0.6 * tone - 0.6 * formality,
 }.items():
-    streamer = TextIteratorStreamer(tokenizer, skip_prompt=True, skip_special_tokens=True)
-    settings = {**inputs, "streamer": streamer, "max_new_tokens": 32}
-    Thread(target=SteeredModel(model, vec).generate, kwargs=settings).start()
-    print(label, end=": ")
-    for text in streamer:
-        print(text, end="", flush=True)
-    print()
+    [reply] = sweep(model, tokenizer, vec, ["My parcel is late."], [1], max_new_tokens=32)
+    print(f"{label}: {reply.text}")
