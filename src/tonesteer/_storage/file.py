@@ -16,6 +16,7 @@ from tonesteer._storage import metadata
 from tonesteer._storage.record import Record
 
 MAX_BYTES = 64 * 2**20
+DAMAGED = "It is truncated or damaged. Copy or download it again."
 
 # One key holds all the metadata, since safetensors writes several in a random order.
 _KEY = "tonesteer"
@@ -45,11 +46,12 @@ def read_file(path: str | os.PathLike[str]) -> Record:
     file = Path(path).expanduser()
     if file.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Load it with from_pretrained.")
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
+    if (start := first_bytes(file)).startswith(b"GGUF"):
+        raise ValueError(
+            "It is a GGUF file. Load it with SteeringVector.from_gguf; `save` then writes a file "
+            "that the commands take."
+        )
     check_size(file.stat().st_size, "It")
-    with file.open("rb") as stream:
-        start = stream.read(32)
     try:
         with safe_open(file, "pt", device="cpu") as content:
             description = (content.metadata() or {}).get(_KEY)
@@ -62,7 +64,32 @@ def read_file(path: str | os.PathLike[str]) -> Record:
                 raise ValueError("Its tensors must all be float32.")
             return _decode(fields, {key: content.get_tensor(key) for key in keys})
     except SafetensorError as error:
-        raise ValueError(_what_it_is(start)) from error
+        fault = DAMAGED if _is_safetensors(start) else what_it_is(start, "safetensors")
+        raise ValueError(fault) from error
+
+
+def first_bytes(file: Path) -> bytes:
+    """Enough of a file to tell its format."""
+    if not file.is_file():
+        raise FileNotFoundError(f"There is no file {file}.")
+    with file.open("rb") as stream:
+        return stream.read(32)
+
+
+def what_it_is(start: bytes, expected: str) -> str:
+    """What a file that is not in the expected format is instead, from its first bytes."""
+    if len(start) < 9:
+        return DAMAGED
+    if _is_safetensors(start):
+        return "It is a safetensors file. Load it with SteeringVector.load."
+    if start.startswith((b"\x80", b"PK\x03\x04")):
+        return (
+            "It looks like a pickle, which can run code and is never loaded. If you trust it, "
+            "load it yourself and pass its tensors to SteeringVector({layer: tensor})."
+        )
+    if start.startswith(b"version https://git-lfs"):
+        return "It is a Git LFS pointer. Run `git lfs pull` to get the file itself."
+    return f"It is not a {expected} file."
 
 
 def check_size(size: int, name: str) -> None:
@@ -96,15 +123,5 @@ def _decode(fields: dict[str, Any], tensors: Mapping[str, Tensor]) -> Record:
     )
 
 
-def _what_it_is(start: bytes) -> str:
-    """Why a file that safetensors refused is no vector, from its first bytes."""
-    if len(start) < 9 or start[4:9] == b"\0\0\0\0{":
-        return "It is truncated or damaged. Copy or download it again."
-    if start.startswith((b"\x80", b"PK\x03\x04")):
-        return (
-            "It looks like a pickle, which can run code and is never loaded. If you trust it, "
-            "load it yourself and pass its tensors to SteeringVector({layer: tensor})."
-        )
-    if start.startswith(b"version https://git-lfs"):
-        return "It is a Git LFS pointer. Run `git lfs pull` to get the file itself."
-    return "It is not a safetensors file, so not a tonesteer vector."
+def _is_safetensors(start: bytes) -> bool:
+    return start[4:9] == b"\0\0\0\0{"

@@ -41,11 +41,11 @@ def upload(
     record: Record,
     repo_id: str,
     *,
-    revision: str | None,
-    token: str | bool | None,
-    private: bool | None,
-    subfolder: str | None,
-    commit_message: str | None,
+    revision: str | None = None,
+    token: str | bool | None = None,
+    private: bool | None = None,
+    subfolder: str | None = None,
+    commit_message: str | None = None,
 ) -> str:
     """Commit the file, and the card unless the user has edited it there. Return their page."""
     if not is_hub_id(repo_id):
@@ -91,9 +91,9 @@ def upload(
 def locate(
     name: str | os.PathLike[str],
     *,
-    revision: str | None,
-    token: str | bool | None,
-    subfolder: str | None,
+    revision: str | None = None,
+    token: str | bool | None = None,
+    subfolder: str | None = None,
 ) -> Path:
     """The file that a name means: a local file, the one in a local folder, or a download."""
     inside, local = _inside(subfolder), Path(name).expanduser()
@@ -113,7 +113,7 @@ def locate(
         return local / file
     # A mistyped path is not sent to the Hub.
     if not (isinstance(name, str) and "/" in name and is_hub_id(name)) or (
-        local.suffix == ".safetensors"
+        local.suffix in (".safetensors", ".gguf")
     ):
         raise FileNotFoundError(
             f"There is no file or folder {os.fspath(name)!r}, nor is it a Hub id such as 'me/tone'."

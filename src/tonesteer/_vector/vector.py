@@ -1,7 +1,7 @@
-"""`SteeringVector`: directions in a model's residual stream, and their arithmetic."""
+"""`SteeringVector`: directions in a model's residual stream."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,22 +10,24 @@ from torch import Tensor, nn
 
 from tonesteer._defaults import DEFAULT_MODEL
 from tonesteer._pairs import check_poles
-from tonesteer._residual import Blocks, find_blocks, unwrap
-from tonesteer._residual.identity import is_model
+from tonesteer._residual import Blocks
 from tonesteer._storage import (
     Provenance,
     Record,
     Settings,
     encode,
+    encode_gguf,
     locate,
     read_file,
+    read_gguf,
     upload,
     write_atomically,
     write_folder,
 )
+from tonesteer._vector.arithmetic import added, scaled, unit
 from tonesteer._vector.inputs import check_directions, check_layer, check_model, check_strength
 from tonesteer._vector.provenance import copied, negated, summed
-from tonesteer._vector.shipped import shipped_files
+from tonesteer._vector.shipped import find_shipped, shipped_files
 
 _SURELY_FINITE = 1e38  # float32 ends at 3.4e38
 
@@ -134,7 +136,7 @@ class SteeringVector:
     def normalized(self) -> "SteeringVector":
         """Unit length at each layer and each end, and uncalibrated."""
         positive, negative = (
-            {layer: _unit(direction, f"layer {layer}") for layer, direction in end.items()}
+            {layer: unit(direction, f"layer {layer}") for layer, direction in end.items()}
             for end in (self._positive, self._negative)
         )
         provenance = replace(self._provenance, calibration=None)
@@ -156,7 +158,7 @@ class SteeringVector:
             torch.cat([vec._positive[layer].double() + vec._negative[layer] for layer in shared])
             for vec in (self, other)
         )
-        return float((_unit(ours, "this vector") @ _unit(theirs, "the other vector")).clamp(-1, 1))
+        return float((unit(ours, "this vector") @ unit(theirs, "the other vector")).clamp(-1, 1))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, whole or not at all."""
@@ -165,11 +167,27 @@ class SteeringVector:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "SteeringVector":
         """Read a file that `save` wrote."""
-        return _load(path, str(path))[0]
+        return read_vector(read_file, path, path)[0]
+
+    def to_gguf(self, path: str | os.PathLike[str], alpha: float = 1.0) -> None:
+        """Write a control vector with which llama.cpp adds `offsets(alpha)`, whole or not at all.
+
+        Layer 0 is refused, since llama.cpp cannot steer it. This needs the `gguf` extra.
+        """
+        alpha, base = check_strength(alpha), self._provenance.base
+        ends = f", from {self._poles[1]} to {self._poles[0]}" if self._poles else ""
+        description = f"Strength {alpha:g} of a dial for {base or 'an unnamed model'}{ends}"
+        model_type = base.model_type if base else "unknown"
+        write_atomically(path, encode_gguf(self.offsets(alpha), model_type, description))
+
+    @staticmethod
+    def from_gguf(path: str | os.PathLike[str]) -> "SteeringVector":
+        """Read a control vector of llama.cpp or repeng. It has no poles and names no base model."""
+        return read_vector(read_gguf, path, path)[0]
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the vector and a model card into a folder. A card that you edited is kept."""
-        save_folder(self, folder)
+        write_folder(self._record(), folder)
 
     @staticmethod
     def from_pretrained(
@@ -180,7 +198,8 @@ class SteeringVector:
         subfolder: str | None = None,
     ) -> "SteeringVector":
         """Load a local file or folder or, where there is none of this name, a Hub repository."""
-        return fetch(name, revision=revision, token=token, subfolder=subfolder)[0]
+        path = locate(name, revision=revision, token=token, subfolder=subfolder)
+        return read_vector(read_file, path, name)[0]
 
     @staticmethod
     def builtin(name: str, model: nn.Module | str | None = None) -> "SteeringVector":
@@ -211,8 +230,8 @@ class SteeringVector:
         The repository, and the branch `revision`, are made if need be. A card that you edited
         is kept. With `private=True`, a repository that exists and is public is refused.
         """
-        return push(
-            self,
+        return upload(
+            self._record(),
             repo_id,
             revision=revision,
             token=token,
@@ -227,8 +246,8 @@ class SteeringVector:
         self._check_width(other, "add")
         provenance = summed(self._provenance, other._provenance)
         return SteeringVector(
-            _sum(self._positive, other._positive),
-            negative=_sum(self._negative, other._negative),
+            added(self._positive, other._positive),
+            negative=added(self._negative, other._negative),
             poles=self._poles if self._poles == other._poles else None,
             provenance=provenance,
         )
@@ -238,8 +257,8 @@ class SteeringVector:
 
     def __neg__(self) -> "SteeringVector":
         return SteeringVector(
-            _scaled(self._negative, -1),
-            negative=_scaled(self._positive, -1),
+            scaled(self._negative, -1),
+            negative=scaled(self._positive, -1),
             poles=self._poles and self._poles[::-1],
             provenance=negated(self._provenance),
         )
@@ -248,8 +267,8 @@ class SteeringVector:
         factor = check_strength(factor, "A vector's factor")
         vec = self if factor >= 0 else -self
         return SteeringVector(
-            _scaled(vec._positive, abs(factor)),
-            negative=_scaled(vec._negative, abs(factor)),
+            scaled(vec._positive, abs(factor)),
+            negative=scaled(vec._negative, abs(factor)),
             poles=vec._poles,
             provenance=replace(vec._provenance, calibration=None),
         )
@@ -298,63 +317,12 @@ class SteeringVector:
             )
 
 
-def find_builtin(name: str, model: nn.Module | str) -> SteeringVector | None:
-    """The shipped dial of this name for a model or a Hub id, if there is one."""
-    for hub_id, path in shipped_files(name).items():
-        if isinstance(model, str):
-            if model.lower() == hub_id.lower():
-                return SteeringVector.load(path)
-        elif (base := (vec := SteeringVector.load(path)).provenance.base) and is_model(
-            base, unwrap(model), find_blocks(model)
-        ):
-            return vec
-    return None
-
-
-def save_folder(
-    vec: SteeringVector, folder: str | os.PathLike[str], *, settings: Settings | None = None
-) -> None:
-    """`save_pretrained`, with a wrapper's settings."""
-    write_folder(vec._record(settings), folder)
-
-
-def push(
-    vec: SteeringVector,
-    repo_id: str,
-    *,
-    settings: Settings | None = None,
-    revision: str | None = None,
-    token: str | bool | None = None,
-    private: bool | None = None,
-    subfolder: str | None = None,
-    commit_message: str | None = None,
-) -> str:
-    """`push_to_hub`, with a wrapper's settings."""
-    return upload(
-        vec._record(settings),
-        repo_id,
-        revision=revision,
-        token=token,
-        private=private,
-        subfolder=subfolder,
-        commit_message=commit_message,
-    )
-
-
-def fetch(
-    name: str | os.PathLike[str],
-    *,
-    revision: str | None = None,
-    token: str | bool | None = None,
-    subfolder: str | None = None,
+def read_vector(
+    reader: Callable[[Any], Record], path: str | os.PathLike[str], name: object
 ) -> tuple[SteeringVector, Settings | None]:
-    """`from_pretrained`, with the wrapper's settings if the file has any."""
-    return _load(locate(name, revision=revision, token=token, subfolder=subfolder), str(name))
-
-
-def _load(path: str | os.PathLike[str], name: str) -> tuple[SteeringVector, Settings | None]:
+    """The vector in a file, and a wrapper's settings if it has any. Errors speak of `name`."""
     try:
-        record = read_file(path)
+        record = reader(path)
         vec = SteeringVector(
             record.directions,
             poles=record.poles,
@@ -366,18 +334,7 @@ def _load(path: str | os.PathLike[str], name: str) -> tuple[SteeringVector, Sett
     return vec, record.settings
 
 
-def _sum(first: dict[int, Tensor], second: dict[int, Tensor]) -> dict[int, Tensor]:
-    return first | second | {layer: first[layer] + second[layer] for layer in first.keys() & second}
-
-
-def _scaled(directions: dict[int, Tensor], factor: float) -> dict[int, Tensor]:
-    return {layer: direction * factor for layer, direction in directions.items()}
-
-
-def _unit(direction: Tensor, name: str) -> Tensor:
-    # In float64, since the squares of finite float32 values can overflow or vanish.
-    length = direction.double().norm()
-    if not length:
-        raise ValueError(f"There is no direction to measure: {name} is all zeros.")
-    unit: Tensor = direction.double() / length
-    return unit
+def find_builtin(name: str, model: nn.Module | str) -> SteeringVector | None:
+    """The shipped dial of this name for a model or a Hub id, if there is one."""
+    path = find_shipped(name, model)
+    return SteeringVector.load(path) if path else None
