@@ -237,6 +237,13 @@ def test_normalized_has_unit_length_at_each_layer_and_end(scale):
         torch.testing.assert_close((scale * vec).normalized().offsets(alpha), expected)
 
 
+def test_normalized_takes_a_dial_whose_ends_steer_different_layers():
+    zeros, gap = torch.zeros(2), torch.tensor([3.0, 4.0])
+    dial = SteeringVector({1: gap, 2: zeros}, negative={1: zeros, 2: 2 * gap})
+    expected = SteeringVector({1: gap / 5, 2: zeros}, negative={1: zeros, 2: gap / 5})
+    assert dial.normalized() == expected
+
+
 def test_a_zero_vector_has_no_direction():
     with pytest.raises(ValueError, match="layer 1 is all zeros"):
         (0 * vector()).normalized()

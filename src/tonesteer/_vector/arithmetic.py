@@ -11,6 +11,12 @@ def scaled(directions: dict[int, Tensor], factor: float) -> dict[int, Tensor]:
     return {layer: direction * factor for layer, direction in directions.items()}
 
 
+def normalized(end: dict[int, Tensor], other: dict[int, Tensor]) -> dict[int, Tensor]:
+    """One end at unit length. It keeps its zeros at a layer that only the other end steers."""
+    idle = {layer for layer in end if other[layer].any() and not end[layer].any()}
+    return end | {layer: unit(end[layer], f"layer {layer}") for layer in end if layer not in idle}
+
+
 def unit(direction: Tensor, name: str) -> Tensor:
     # In float64, since the squares of finite float32 values can overflow or vanish.
     length = direction.double().norm()

@@ -24,7 +24,7 @@ from tonesteer._storage import (
     write_atomically,
     write_folder,
 )
-from tonesteer._vector.arithmetic import added, scaled, unit
+from tonesteer._vector.arithmetic import added, normalized, scaled, unit
 from tonesteer._vector.inputs import check_directions, check_layer, check_model, check_strength
 from tonesteer._vector.provenance import copied, negated, summed
 from tonesteer._vector.shipped import find_shipped, shipped_files
@@ -134,11 +134,9 @@ class SteeringVector:
         )
 
     def normalized(self) -> "SteeringVector":
-        """Unit length at each layer and each end, and uncalibrated."""
-        positive, negative = (
-            {layer: unit(direction, f"layer {layer}") for layer, direction in end.items()}
-            for end in (self._positive, self._negative)
-        )
+        """Unit length at each layer that an end steers, and uncalibrated."""
+        positive = normalized(self._positive, self._negative)
+        negative = normalized(self._negative, self._positive)
         provenance = replace(self._provenance, calibration=None)
         return SteeringVector(positive, negative=negative, poles=self._poles, provenance=provenance)
 
