@@ -93,8 +93,7 @@ def test_perplexity_keeps_its_budget_and_skips_the_prompts_logits(
     expected = [naive_perplexity(model, *exchange) for exchange in exchanges[1:]]
     seen = []
     model.lm_head.register_forward_hook(lambda _, args, out: seen.append(out.shape[:2]))
-    batches = list(fluency.exchange_batches(model, exchanges))
-    found = {e: x for b in batches for e, x in zip(b, fluency.perplexities(model, b), strict=True)}
+    found = {e: x for batch in fluency.perplexities(model, exchanges) for e, x in batch.items()}
     assert seen == shapes
     assert found[exchanges[0]] is None
     assert [found[exchange] for exchange in exchanges[1:]] == pytest.approx(expected, rel=1e-4)
@@ -140,7 +139,7 @@ def test_each_reply_is_judged_once_in_an_order_that_says_nothing(llama, tokenize
 def test_defaults_come_from_the_poles_and_the_built_in_prompts(llama, tokenizer, monkeypatch):
     asked = []
     monkeypatch.setattr(
-        "tonesteer._measures.evaluation.EntailmentJudge",
+        "tonesteer._measures.arguments.EntailmentJudge",
         lambda poles: asked.append(poles) or by_bytes,
     )
     report = evaluate(llama, tokenizer, vector(), checks=lenient, max_new_tokens=1)

@@ -53,6 +53,13 @@ def test_a_finished_checkpoint_needs_no_model_judge_or_checker(llama, tokenizer,
     assert scorers["judge"].seen == scorers["checks"].seen == 0
 
 
+def test_a_checkpoint_understands_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    Checkpoint.open("~/run.jsonl", {}).add("stage", {"key": 1})
+    assert Checkpoint.open(tmp_path / "home" / "run.jsonl", {})["stage"] == {"key": 1}
+
+
 @pytest.mark.parametrize("do_sample", [False, True])
 def test_a_run_cut_in_any_batch_does_only_the_rest(
     llama, tokenizer, tmp_path, monkeypatch, do_sample

@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import BertConfig, BertForSequenceClassification
+from transformers import BertConfig, BertForSequenceClassification, MptConfig, MptForCausalLM
 
 from tests.toys import VOCABULARY, toy_model, toy_tokenizer
 from tonesteer._measures import entailment
@@ -190,6 +190,14 @@ def test_a_local_rating_equals_a_naive_reference(tmp_path, tokenizer):
 
     expected = [rating(text) for text in TEXTS]
     assert LanguageModelJudge(POLES, tmp_path)(TEXTS) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_context_limit_is_found_under_any_name(tmp_path, tokenizer):
+    config = MptConfig(d_model=32, n_heads=4, n_layers=1, max_seq_len=64, vocab_size=300)
+    MptForCausalLM(config).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="reads 64"):
+        LanguageModelJudge(POLES, tmp_path)(["a"])
 
 
 def test_a_text_cannot_end_the_turn(tmp_path, tokenizer):

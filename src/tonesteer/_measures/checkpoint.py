@@ -35,7 +35,7 @@ class Checkpoint:
     def open(cls, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> "Checkpoint":
         """Resume the file, or start it. `settings` are JSON values under plain names."""
         self = cls()
-        self._path = path = Path(path).absolute()
+        self._path = path = Path(path).expanduser().absolute()
         header = json.dumps(settings, sort_keys=True)
         self._tag = digest(header)
         batches = _read(path, json.loads(header)) if path.exists() else []

@@ -2,54 +2,37 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Mapping
 from functools import partial
 from importlib.metadata import version
 from reprlib import repr as brief
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._display import progress
+from tonesteer._measures.arguments import check_subject as check_subject
+from tonesteer._measures.arguments import choose_judge as choose_judge
+from tonesteer._measures.arguments import distinct_prompts as distinct_prompts
 from tonesteer._measures.baseline import check_heard, instruct, system_prompts
 from tonesteer._measures.checkpoint import Checkpoint, digest
 from tonesteer._measures.checks import Checker, check_replies
-from tonesteer._measures.evaluation_report import Evaluation, prompt_key
+from tonesteer._measures.evaluation_report import Evaluation
 from tonesteer._measures.fingerprint import fingerprint
-from tonesteer._measures.fluency import exchange_batches, perplexities
-from tonesteer._measures.judges import EntailmentJudge, Judge
-from tonesteer._measures.scoring import check_scorer, compute, find_failures, name_of, score_texts
-from tonesteer._measures.statistics import ScoredReply
-from tonesteer._pairs import check_prompts, load_prompts
-from tonesteer._residual import Blocks, Stream, best_device, unwrap
+from tonesteer._measures.judges import Judge
+from tonesteer._measures.scoring import check_scorer, name_of
+from tonesteer._measures.stages import Batches, Rows, score_stage, write_stage
+from tonesteer._measures.stages import seeded as seeded
+from tonesteer._pairs import load_prompts
+from tonesteer._residual import Blocks, Stream, unwrap
 from tonesteer._residual.identity import identify
-from tonesteer._steering import Positions, SteeredModel, active, check_alpha
-from tonesteer._sweep import (
-    Prompt,
-    Reply,
-    encode_prompt,
-    last_message,
-    write_replies,
-)
+from tonesteer._steering import Positions, check_alpha
+from tonesteer._sweep import Prompt, write_replies
 from tonesteer._vector import SteeringVector
 
 ALPHAS = (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0)
 CALIBRATED_ALPHAS = (-1.0, -0.5, 0.0, 0.5, 1.0)
 MAX_REPLIES = 1_000_000
-
-Rows = Sequence[tuple[Prompt, float]]
-Batches = Iterator[list[tuple[int, Reply]]]
-
-
-class _Written(NamedTuple):
-    prompt: int
-    level: float
-    text: str
-    finished: bool
-    tokens: Sequence[int]
 
 
 def evaluate(
@@ -130,11 +113,11 @@ def evaluate(
     # The baseline goes first: its prompts are the longest, so one too long is refused at once.
     sampling = seed if generation.get("do_sample") else None
     rows: Rows = [(instruct(p, text), 0.0) for p in asked for text in instructions.values()]
-    prompted = _write("Prompting", partial(write, None), rows, [*instructions], sampling, kept)
+    prompted = write_stage("Prompting", partial(write, None), rows, [*instructions], sampling, kept)
     rows = [(prompt, alpha) for prompt in asked for alpha in strengths]
-    steered = _write("Steering", partial(write, vec), rows, strengths, sampling, kept)
+    steered = write_stage("Steering", partial(write, vec), rows, strengths, sampling, kept)
 
-    scored = _score(model, tokenizer, asked, steered + prompted, judge, checks, kept)
+    scored = score_stage(model, tokenizer, asked, steered + prompted, judge, checks, kept)
     replies, others = scored[: len(steered)], scored[len(steered) :]
     others += [reply for reply in replies if instructions and reply.level == 0]
     base = identify(core, Stream(model, blocks).blocks)
@@ -147,99 +130,6 @@ def evaluate(
         judge=name_of(judge),
         settings={"model": str(base), "checks": name_of(checks)} | settings,
     )
-
-
-def _write(
-    stage: str,
-    write: Callable[[Rows], Batches],
-    rows: Rows,
-    levels: Sequence[float],
-    seed: int | None,
-    checkpoint: Checkpoint,
-) -> list[_Written]:
-    """The reply for each row. The rows go by prompt, and then by level."""
-    done = checkpoint[stage]
-    missing = [row for row in range(len(rows)) if str(row) not in done]
-    batches = write([rows[row] for row in missing])
-    with progress(stage, len(missing), "reply") as bar:
-        while len(done) < len(rows):
-            # A seed for each batch, so that a resumed run samples what a whole one would.
-            with nullcontext() if seed is None else seeded(f"{seed} {stage} {len(done)}"):
-                batch = next(batches)
-            checkpoint.add(
-                stage, {str(missing[i]): (r.text, r.finished, r.tokens) for i, r in batch}
-            )
-            bar.update(len(batch))
-    return [
-        _Written(row // len(levels), levels[row % len(levels)], *done[str(row)])
-        for row in range(len(rows))
-    ]
-
-
-def _score(
-    model: nn.Module,
-    tokenizer: PreTrainedTokenizerBase,
-    prompts: Sequence[Prompt],
-    written: Sequence[_Written],
-    judge: Judge,
-    checks: Checker,
-    checkpoint: Checkpoint,
-) -> list[ScoredReply]:
-    scores = score_texts(judge, [reply.text for reply in written], checkpoint)
-    questions = [last_message(prompt) for prompt in prompts]
-    failures = find_failures(checks, [(questions[r.prompt], r.text) for r in written], checkpoint)
-    # After the plain prompt for the baseline too, so that both dials have one yardstick.
-    encoded = [tuple(encode_prompt(tokenizer, prompt)) for prompt in prompts]
-    surprises = compute(
-        [(encoded[reply.prompt], tuple(reply.tokens)) for reply in written],
-        partial(perplexities, model),
-        partial(exchange_batches, model),
-        "Perplexity",
-        checkpoint,
-    )
-    return [
-        ScoredReply(r.prompt, r.level, r.text, score, failed, len(r.tokens), r.finished, surprise)
-        for r, score, failed, surprise in zip(written, scores, failures, surprises, strict=True)
-    ]
-
-
-@contextmanager
-def seeded(seed: str) -> Iterator[None]:
-    """Sample from this seed, and leave the global random state as it was."""
-    devices = range(torch.accelerator.device_count())
-    with torch.random.fork_rng(devices, device_type=best_device().type):
-        torch.manual_seed(int(digest(seed)[:15], 16))
-        yield
-
-
-def distinct_prompts(prompts: Iterable[Prompt]) -> dict[str, Prompt]:
-    """The checked prompts, each once, by a key that ignores how it is written."""
-    return {prompt_key(prompt): prompt for prompt in check_prompts(prompts)}
-
-
-def check_subject(model: nn.Module, vec: SteeringVector, blocks: Blocks) -> None:
-    """Refuse anything but a vector and a model that nothing else is steering."""
-    if not isinstance(vec, SteeringVector):
-        raise TypeError(f"Expected a SteeringVector, but got {brief(vec)}.")
-    if active(Stream(model, blocks)) or any(isinstance(m, SteeredModel) for m in model.modules()):
-        raise ValueError(
-            "This model is already steered, so it has no unsteered replies to compare with. "
-            "Pass the plain model, outside any `steer` block."
-        )
-
-
-def choose_judge(judge: Judge | None, vec: SteeringVector, **settings: str) -> Judge:
-    """The user's judge, or else the default one for the vector's poles."""
-    if judge is not None:
-        check_scorer(judge, "judge")
-        return judge
-    if vec.poles is None:
-        raise ValueError(
-            "This vector has no poles, so nothing says what to judge. Name its ends when you "
-            'extract it, as in poles=("formal", "casual"), or pass '
-            'judge=EntailmentJudge(("formal", "casual")) or a function from texts to scores.'
-        )
-    return EntailmentJudge(vec.poles, **settings)
 
 
 def _strengths(alphas: Iterable[float]) -> list[float]:

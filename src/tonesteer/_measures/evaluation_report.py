@@ -1,6 +1,5 @@
 """What `evaluate` returns: the scored replies, and everything that follows from them."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -8,6 +7,7 @@ from functools import cached_property
 from reprlib import repr as brief
 from typing import TYPE_CHECKING, Any
 
+from tonesteer._measures.arguments import prompt_key
 from tonesteer._measures.checkpoint import Checkpoint
 from tonesteer._measures.checks import Failure
 from tonesteer._measures.judges import Judge
@@ -17,7 +17,6 @@ from tonesteer._measures.scoring import check_scorer, name_of, score_texts
 from tonesteer._measures.statistics import MIN_PROMPTS, Correlation, ScoredReply, Summary, summarize
 from tonesteer._pairs import Example, check_prompts
 from tonesteer._storage import write_atomically
-from tonesteer._sweep import as_conversation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -156,11 +155,6 @@ class Evaluation(Report):
             ends = f" ({self.poles[1]} to {self.poles[0]})" if self.poles else ""
             column[0].set_title(dial.name)
             column[1].set_xlabel(as_label(dial.unit + ends))
-
-
-def prompt_key(prompt: Example) -> str:
-    """The same text for the same prompt, however it is written."""
-    return json.dumps([dict(m) for m in as_conversation(prompt)], sort_keys=True, default=str)
 
 
 def _sentences(dial: Dial) -> list[str]:

@@ -8,7 +8,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import rich.box
@@ -121,7 +120,7 @@ class Report(ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_dict()` as JSON. The file is replaced whole or not at all."""
         text = json.dumps(self.to_dict(), indent=1, allow_nan=False)
-        write_atomically(Path(path), f"{text}\n".encode())
+        write_atomically(path, f"{text}\n".encode())
 
     def plot(self) -> "Figure":
         """Draw the report on a new matplotlib figure, which pyplot does not track."""

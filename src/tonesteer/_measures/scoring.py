@@ -3,7 +3,7 @@
 import json
 import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from reprlib import repr as brief
 from typing import Any, TypeVar
 
@@ -56,20 +56,33 @@ def compute(
     checkpoint: Checkpoint,
 ) -> list[Any]:
     """`function`'s value for each item, computed only where the checkpoint lacks it."""
+
+    def work(missing: list[Item]) -> Iterator[dict[Item, Any]]:
+        return (dict(zip(batch, function(batch), strict=True)) for batch in batches(missing))
+
+    return resume(items, work, stage, checkpoint)
+
+
+def resume(
+    items: Sequence[Item],
+    work: Callable[[list[Item]], Iterable[Mapping[Item, Any]]],
+    stage: str,
+    checkpoint: Checkpoint,
+) -> list[Any]:
+    """Each item's value. `work` gets those that the checkpoint lacks, and yields them by batch."""
     keys = {item: digest(json.dumps(item)) for item in items}
     done = checkpoint[stage]
     missing = [item for item, key in keys.items() if key not in done]
     with progress(stage.partition(":")[0], len(missing), "reply") as bar:
-        for batch in batches(missing):
-            results = zip(batch, function(batch), strict=True)
-            checkpoint.add(stage, {keys[item]: value for item, value in results})
+        for batch in work(missing):
+            checkpoint.add(stage, {keys[item]: value for item, value in batch.items()})
             bar.update(len(batch))
     return [done[keys[item]] for item in items]
 
 
 def name_of(scorer: object) -> str:
     """What a report calls a judge or a checker. A stranger's repr could hold a secret."""
-    if type(scorer).__module__.startswith("tonesteer."):
+    if _is_ours(scorer):
         return repr(scorer)
     return str(getattr(scorer, "__name__", type(scorer).__name__))
 
@@ -82,11 +95,15 @@ def check_scorer(scorer: object, name: str) -> None:
 
 def _stage(verb: str, scorer: object, checkpoint: Checkpoint) -> tuple[str, Checkpoint]:
     """Where a scorer's results are kept: on file only if it can be told from every other."""
-    shipped = scorer is check_replies or type(scorer).__module__.startswith("tonesteer.")
+    shipped = scorer is check_replies or _is_ours(scorer)
     key = getattr(scorer, "checkpoint_key", "" if shipped else None)
     if key is None:
         return verb, Checkpoint()
     return f"{verb}: {digest(f'{name_of(scorer)} {key}')}", checkpoint
+
+
+def _is_ours(scorer: object) -> bool:
+    return type(scorer).__module__.startswith("tonesteer.")
 
 
 def _batches(items: list[Item]) -> Iterator[list[Item]]:

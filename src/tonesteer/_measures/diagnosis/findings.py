@@ -141,9 +141,8 @@ class Diagnosis(Report):
         ]
 
     def _data(self) -> dict[str, Any]:
-        return {"accuracy": self.accuracy, "first_token_ratio": self.first_token_ratio} | asdict(
-            self
-        )
+        derived = {"accuracy": self.accuracy, "first_token_ratio": self.first_token_ratio}
+        return derived | asdict(self)
 
     def _draw(self, figure: "Figure") -> None:
         norms, poolings, layers = (figure.add_subplot(1, 3, index) for index in (1, 2, 3))

@@ -13,6 +13,7 @@ from tonesteer._display import progress
 from tonesteer._measures.entailment import batches, load_model
 from tonesteer._measures.judges.base import BaseJudge, require_poles
 from tonesteer._measures.judges.endpoint import Endpoint
+from tonesteer._residual import context_length
 
 RATINGS = ("1", "2", "3", "4", "5")
 QUESTION = (
@@ -124,7 +125,7 @@ class LanguageModelJudge(BaseJudge):
             texts, add_special_tokens=False, split_special_tokens=True, verbose=False
         )
         rows = [before + middle + after for middle in middles["input_ids"]]
-        context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+        context = context_length(model)
         for text, row in zip(texts, rows, strict=True):
             if context and len(row) >= context:
                 raise ValueError(
