@@ -125,6 +125,22 @@ def test_evaluate_writes_its_page_and_resumes(run, vec, tmp_path, no_classifier)
     assert "other settings" in run("evaluate", *arguments, "-2,2")[2]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["tone", "--judge", "language-model"], "needs --judge-model"),
+        (["v.safetensors", "--judge-endpoint", "nowhere"], "needs --judge language-model"),
+        (["bare.safetensors"], "no poles"),
+    ],
+)
+def test_evaluate_checks_its_judge_before_loading_a_model(
+    run, vec, monkeypatch, arguments, message
+):
+    monkeypatch.delattr("tonesteer._cli.options.load")
+    SteeringVector(vec.offsets(1)).save("bare.safetensors")
+    assert message in run("evaluate", *arguments)[2]
+
+
 def test_calibrate_saves_nothing_for_a_vector_with_no_effect(run, vec, tmp_path, no_classifier):
     status, _, errors = run("calibrate", "v.safetensors", "--judge", "words", "--max-new-tokens", 2)
     assert (status, "no usable effect" in errors) == (1, True)

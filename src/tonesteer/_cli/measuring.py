@@ -10,7 +10,7 @@ from tonesteer._cli.making import Negatives, Pairs, Pooling
 from tonesteer._defaults import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from tonesteer._measures.report import Report
+    from tonesteer._measures import Report
 
 Output = Annotated[Path | None, Option("--output", "-o", help="Save the report as JSON.")]
 Plot = Annotated[Path | None, Option(help="Save a figure, such as report.png.")]
@@ -68,8 +68,8 @@ def evaluate(
     _check_outputs(force, plot, output, html, checkpoint=checkpoint)
     strengths = options.numbers(alphas, float, "--alphas") if alphas else None
     asked = tonesteer.load_prompts(prompts)
+    chosen = options.judge(judge, poles or _poles(vector), judge_model, judge_endpoint)
     lm, tokenizer, vec = options.load_dial(vector, model, device, dtype)
-    chosen = options.judge(judge, poles or vec.poles, judge_model, judge_endpoint)
     report = tonesteer.evaluate(
         lm,
         tokenizer,
@@ -87,6 +87,14 @@ def evaluate(
     _deliver(report, output, plot, as_json)
 
 
+def _poles(vector: str) -> tuple[str, str] | None:
+    """A vector's poles, without loading a model. A built-in dial has the same on every model."""
+    from tonesteer._vector import SteeringVector, means_builtin
+
+    read = SteeringVector.builtin if means_builtin(vector) else SteeringVector.from_pretrained
+    return read(vector).poles
+
+
 def _check_outputs(
     force: bool, plot: Path | None, *others: Path | None, checkpoint: Path | None = None
 ) -> None:
@@ -96,7 +104,7 @@ def _check_outputs(
     for path in (plot, *others):
         options.check_output(path, force)
     if plot:
-        from tonesteer._measures.report import new_figure
+        from tonesteer._measures import new_figure
 
         formats = new_figure().canvas.get_supported_filetypes()
         if plot.suffix[1:].lower() not in formats:
