@@ -8,7 +8,7 @@ from itertools import islice, product
 from reprlib import repr as brief
 
 from tonesteer._pairs.cells import is_blank, read_text
-from tonesteer._pairs.loading import Source, describe, read_table, require_rows
+from tonesteer._pairs.loading import Source, read_table
 from tonesteer._pairs.table import Table, Wanted, fold
 
 MAX_FACTS = 20
@@ -66,7 +66,7 @@ def load_cases(source: Source, alpha: float) -> list[Case]:
     columns = [heading for heading in _FACTS if heading in table.columns]
     if len(prompts) != 1 or not columns:
         raise ValueError(
-            f"{describe(table)}. Cases need a 'facts' column, and just one that is named "
+            f"{table.describe()}. Cases need a 'facts' column, and just one that is named "
             "'prompt', 'question' or 'message'."
         )
     for heading in map(fold, table.headings):
@@ -75,8 +75,8 @@ def load_cases(source: Source, alpha: float) -> list[Case]:
                 f"{table.name} has a column {heading!r}, which would not be read. Name columns of "
                 f"facts 'fact 1' to 'fact {MAX_FACTS}', and others without the word 'fact'."
             )
-    require_rows(table, prompts)
-    if len({len(column) for column in table.columns.values()}) > 1:
+    table.require_rows(prompts)
+    if table.ragged:
         raise ValueError(f"{table.name} has columns of different lengths. Give each case a row.")
     return [
         Case(

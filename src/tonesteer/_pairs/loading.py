@@ -46,9 +46,9 @@ def load_pairs(
     wanted = Wanted((*_SIGNED, named) if named else _SIGNED, (*_PROMPTS, "system"))
     table = read_table(source, wanted, _PAIR_SETS)
     ends = _choose_ends(table, named)
-    require_rows(table, ends)
+    table.require_rows(ends)
     prompt = _choose_prompt(table, besides=ends)
-    if prompt and len({len(column) for column in table.columns.values()}) > 1:
+    if prompt and table.ragged:
         lengths = {heading: len(column) for heading, column in table.columns.items()}
         raise ValueError(
             f"{table.name} has columns of different lengths, {lengths}. "
@@ -67,11 +67,11 @@ def load_prompts(source: Source) -> list[str]:
     table = read_table(source, Wanted((("prompt",), ("question",), ("text",))), _PROMPT_SETS)
     if not table.columns:
         raise ValueError(
-            f"{describe(table)}. Name the column of prompts 'prompt', 'question' or 'text', "
+            f"{table.describe()}. Name the column of prompts 'prompt', 'question' or 'text', "
             "or use a .txt file with one prompt a line."
         )
     heading = _choose_prompt(table) or ("text" if "text" in table.columns else min(table.columns))
-    require_rows(table, [heading])
+    table.require_rows([heading])
     column = table.columns[heading]
     return [read_text(cell, table.where(row, heading)) for row, cell in enumerate(column)]
 
@@ -80,11 +80,11 @@ def _load_class(source: Source) -> list[Example]:
     table = read_table(source, Wanted((("text",), ("messages",))), {})
     if not table.columns:
         raise ValueError(
-            f"{describe(table)}. Of two sources, each holds one class: a .txt file with one "
+            f"{table.describe()}. Of two sources, each holds one class: a .txt file with one "
             "example a line, a list, or a table with a 'text' or 'messages' column."
         )
     heading = "messages" if "messages" in table.columns else "text"
-    require_rows(table, [heading])
+    table.require_rows([heading])
     return read_examples(table, heading)
 
 
@@ -131,7 +131,7 @@ def _choose_ends(table: Table, named: tuple[str, str] | None) -> tuple[str, str]
     example = tuple(others) if fits else _POLES["tone"]
     unmet = f", not the poles {named}" if named else ""
     raise ValueError(
-        f"{describe(table)}{unmet}. Say which two columns to read, the positive end first: "
+        f"{table.describe()}{unmet}. Say which two columns to read, the positive end first: "
         f"poles={example} or the reverse (--poles on the command line). Or name them "
         "'positive' and 'negative'. For one example a line, give two files, one for each end."
     )
@@ -149,14 +149,3 @@ def _choose_prompt(table: Table, besides: Sequence[str] = ()) -> str | None:
             f"{table.name} has both a 'prompt' and a 'question' column. Rename or remove one."
         )
     return found[0] if found else None
-
-
-def require_rows(table: Table, headings: Sequence[str]) -> None:
-    for heading in headings:
-        if not table.columns[heading]:
-            raise ValueError(f"{table.name} has no rows under {heading!r}. Add at least one.")
-
-
-def describe(table: Table) -> str:
-    shown = [str(heading).strip()[:40] for heading in table.headings[:12]]
-    return f"{table.name} has the columns {shown}"

@@ -57,6 +57,19 @@ class Table:
         place = f"line {self.lines[row]}" if self.lines else f"index {row}"
         return f"{self.name}, {place}: {heading!r}"
 
+    @property
+    def ragged(self) -> bool:
+        return len({len(column) for column in self.columns.values()}) > 1
+
+    def describe(self) -> str:
+        shown = [str(heading).strip()[:40] for heading in self.headings[:12]]
+        return f"{self.name} has the columns {shown}"
+
+    def require_rows(self, headings: Iterable[str]) -> None:
+        for heading in headings:
+            if not self.columns[heading]:
+                raise ValueError(f"{self.name} has no rows under {heading!r}. Add at least one.")
+
 
 def from_object(source: Any, name: str, wanted: Wanted) -> Table:
     """Read records, a mapping of columns or a data frame, from memory or from parsed JSON."""
