@@ -12,8 +12,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.judges import environment
-from benchmarks.recording import RESULTS
+from benchmarks.recording import record
 from tonesteer._measures.checks import Failure, check_replies
 from tonesteer._measures.entailment import DEFAULT_CLASSIFIER
 
@@ -69,13 +68,12 @@ def main() -> None:
         "description": "The failure checks on model-labelled replies that they were not tuned on. "
         "Precision is both / flagged, and recall is both / labelled. Nothing is random.",
         "classifier": DEFAULT_CLASSIFIER,
-        **environment(),
         "replies": len(rows),
         "origins": Counter(row["origin"] for row in rows),
         "good_replies": {"labelled": len(good), "flagged": sum(map(bool, good))},
         "kinds": kinds,
     }
-    (RESULTS / "checks.json").write_text(json.dumps(result, indent=2) + "\n")
+    record("checks", result)
 
 
 if __name__ == "__main__":

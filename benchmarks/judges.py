@@ -10,15 +10,13 @@ FOLDER holds en_train.csv and en_test.csv of the Stanford Politeness Corpus (see
 import argparse
 import json
 import random
-from importlib.metadata import version
 from pathlib import Path
 
 from scipy import stats
 
 from benchmarks.probe import PolitenessProbe, read_ratings
-from benchmarks.recording import RESULTS, SEED
+from benchmarks.recording import RESULTS, SEED, SMOL, record
 from tonesteer._measures.judges import EntailmentJudge, LanguageModelJudge, WordListJudge
-from tonesteer._residual import best_device, fastest_dtype
 
 RESAMPLES = 2000
 TRAIN_SAMPLE = 200
@@ -27,20 +25,9 @@ JUDGES = {
     "entailment": lambda train: EntailmentJudge(POLES),
     "entailment-polite": lambda train: EntailmentJudge(("polite", "impolite")),
     "word-list": lambda train: WordListJudge.builtin("tone"),
-    "language-model": lambda train: LanguageModelJudge(
-        POLES, "HuggingFaceTB/SmolLM2-360M-Instruct"
-    ),
+    "language-model": lambda train: LanguageModelJudge(POLES, SMOL["360M"]),
     "probe": PolitenessProbe,
 }
-
-
-def environment() -> dict:
-    """What the figures were measured with."""
-    return {
-        "versions": {name: version(name) for name in ("tonesteer", "torch", "transformers")},
-        "device": str(best_device()),
-        "dtype": str(fastest_dtype(best_device())),
-    }
 
 
 def agreement(judge, rows: list[tuple[str, float]]) -> dict:
@@ -93,12 +80,10 @@ def main() -> None:
         "description": "Spearman's rho between each judge and the human ratings of the Stanford "
         "Politeness Corpus's test split, less the sentences that are also in its train split, "
         "with a 95% bootstrap interval. 'entailment' is the default judge.",
-        "seed": SEED,
         "resamples": RESAMPLES,
-        **environment(),
         "judges": judges,
     }
-    path.write_text(json.dumps(result, indent=2) + "\n")
+    record("judges", result)
 
 
 if __name__ == "__main__":
