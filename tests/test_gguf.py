@@ -109,7 +109,7 @@ def test_an_import_keeps_layer_0_and_skips_metadata_that_it_does_not_know(path):
 @pytest.mark.parametrize("order", gguf.GGUFEndian)
 def test_an_import_takes_any_float_in_any_order_and_outlives_its_file(path, dtype, order):
     values = np.array([1.5, -2, 0.25], dtype)
-    write_control_vector(path, {10: values, 2: -values}, endianess=order)
+    write_control_vector(path, {10: values.copy(), 2: -values}, endianess=order)
     vec = SteeringVector.from_gguf(path)
     with path.open("r+b") as file:
         file.write(bytes(path.stat().st_size))
