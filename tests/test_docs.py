@@ -49,8 +49,8 @@ def steps(page):
             yield Step("\n" * (start + 1) + block.content, tested_in)
         elif block.info in ("console", "sh", "bash"):
             for line in block.content.replace("\\\n", "").splitlines():
-                if line.startswith("tonesteer "):
-                    yield Step(shlex.split(line, comments=True)[1:], tested_in)
+                if command := re.match(r"[$ ]*(?:\w+=\S+ +)*tonesteer (.*)", line):
+                    yield Step(shlex.split(command[1], comments=True), tested_in)
 
 
 def runnable(page):
