@@ -42,7 +42,7 @@ def slider(
     studio = Studio(lm, tokenizer, dials, max_new_tokens, strict)
 
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        # Gradio prints as it starts and stops.
+        # Gradio prints a public link, and stdout may be for JSON alone.
         with redirect_stdout(sys.stderr):
             url = stack.enter_context(serve(studio, host=host, port=port, share=share))
         if as_json:
@@ -52,6 +52,6 @@ def slider(
         sys.stdout.flush()
         if browser and sys.stdout.isatty():
             webbrowser.open(url)
-        stack.enter_context(redirect_stdout(sys.stderr))
+        stack.callback(print, "\nStopping, once the batch in progress ends.", file=sys.stderr)
         while True:
             time.sleep(60)

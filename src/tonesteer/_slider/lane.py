@@ -1,8 +1,10 @@
 """Turn a job that reports through a callback into the generator that Gradio streams."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import copy_context
+from itertools import count
 from threading import Event, get_ident
 
 from transformers import PreTrainedModel
@@ -11,6 +13,8 @@ from tonesteer._slider.studio import Show
 from tonesteer._slider.views import View
 
 FRAME_SECONDS = 0.1
+# Gradio notices that a visitor has left only when a generator yields.
+IDLE_FRAMES = 5
 
 
 class Lane:
@@ -22,17 +26,16 @@ class Lane:
         self._closed = False
 
     def stream(self, job: Callable[[Show], View]) -> Iterator[View | None]:
-        """The job's latest view for each frame, or None if it is not new; and last its result."""
-        views: list[View] = []
+        """The job's latest view for each frame, None now and then, and last its result."""
+        latest: deque[View] = deque(maxlen=1)
         left = Event()
         # Gradio finds a progress bar's visitor through the context.
-        future = self._worker.submit(copy_context().run, self._run, job, views.append, left)
+        future = self._worker.submit(copy_context().run, self._run, job, latest.append, left)
         try:
+            frames = count(1)
             while not wait([future], FRAME_SECONDS).done:
-                # Gradio can close a generator only where it yields.
-                new = len(views)
-                yield views[new - 1] if new else None
-                del views[:new]
+                if latest or next(frames) % IDLE_FRAMES == 0:
+                    yield latest.pop() if latest else None
             yield future.result()
         except ValueError as error:
             yield {"error": str(error)}

@@ -35,11 +35,8 @@ def serve(
 
     # Replies take turns, since `respond` seeds the process's random state. A dial takes minutes,
     # and so has a lane of its own.
-    with (
-        closing(Lane(studio.model)) as writing,
-        closing(Lane(studio.model)) as making,
-        closing(_blocks(studio, writing, making)) as blocks,
-    ):
+    with closing(Lane(studio.model)) as writing, closing(Lane(studio.model)) as making:
+        blocks = _blocks(studio, writing, making)
         try:
             # Gradio takes from the environment whatever is left out here.
             _, local, public = blocks.launch(
@@ -59,7 +56,10 @@ def serve(
         except OSError as error:
             place = f"{host}:{port}" if port else host
             raise OSError(f"Cannot listen on {place}. Choose another --port or --host.") from error
-        yield public or local
+        try:
+            yield public or local
+        finally:
+            blocks.close(verbose=False)
 
 
 def _blocks(studio: Studio, writing: Lane, making: Lane) -> gr.Blocks:
@@ -83,7 +83,8 @@ def _blocks(studio: Studio, writing: Lane, making: Lane) -> gr.Blocks:
             partial(studio.make, poles, source, first, second, bool(calibrate))
         )
 
-    with gr.Blocks(analytics_enabled=False) as blocks:
+    blocks = gr.Blocks(analytics_enabled=False)
+    with blocks:
         # Nobody sees these components. `gr.api` needs none, but it cannot report progress.
         for function, strings in ((write, 3), (make, 6)):
             inputs = [gr.Textbox() for _ in range(strings)]

@@ -8,22 +8,34 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from tonesteer._calibration import calibrate, pairs_from_instructions
 from tonesteer._calibration.calibrate import TEMPLATE
+from tonesteer._calibration.dials import shortness
 from tonesteer._extraction import ContrastiveExtractor
 from tonesteer._measures.checks import check_replies
-from tonesteer._measures.judges import EntailmentJudge
+from tonesteer._measures.judges import EntailmentJudge, Judge
 from tonesteer._pairs import Example, check_facts, load_pairs
 from tonesteer._respond import NoReplyError, Response, respond_all
 from tonesteer._slider.files import MAX_UPLOAD_BYTES, read_upload, unpack
 from tonesteer._slider.snippet import snippets
-from tonesteer._slider.views import View, dial_view, draft_view, reply_view, response_view
+from tonesteer._slider.views import (
+    View,
+    counts_words,
+    dial_view,
+    draft_view,
+    reply_view,
+    response_view,
+)
 from tonesteer._sweep import sweep
 from tonesteer._vector import SteeringVector
 
 STOPS = (-1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0)
+# `respond` is slow on a CPU, so with facts the stops that say most come first.
+WAVES = ((-1.0, 0.0, 1.0), (-0.75, -0.5, -0.25, 0.25, 0.5, 0.75))
 MAX_CHARACTERS = 2_000
 
 Show = Callable[[View], None]
 """Takes the work so far."""
+Report = Callable[[str, Sequence[View]], None]
+"""Takes what is going on, and each stop's reply so far."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +51,9 @@ class Studio:
     def prepare(self) -> View:
         """Meet any fault, and load the classifier, before a visitor does. The page's settings."""
         for vec in self.dials.values():
-            vec.check(self.model, strict=self.strict)
-            vec.offsets(1)
+            sweep(
+                self.model, self.tokenizer, vec, ["Hi"], [1], strict=self.strict, max_new_tokens=1
+            )
         check_replies(["Hello."], ["Hello."])
         return {
             "model": self.model.name_or_path,
@@ -65,14 +78,12 @@ class Studio:
             pairs = zip(replies, programs, strict=True)
             return {"status": status, "stops": [reply | {"snippet": code} for reply, code in pairs]}
 
+        def report(status: str, replies: Sequence[View]) -> None:
+            show(view(status, replies))
+
         if listed:
-            # Drafts may contradict the facts, so none is shown.
-            show(view("Writing and checking drafts", [{"text": ""}] * len(STOPS)))
-            replies = self._respond(vec, message, listed)
-        else:
-            replies = self._sweep(vec, message, lambda *state: show(view(*state)))
-        show(view("Measuring the tone", replies))
-        return view("", _with_shifts(replies, vec))
+            return view("", self._respond(vec, message, listed, report))
+        return view("", self._sweep(vec, message, report))
 
     def make(
         self, poles: tuple[str, str], source: str, first: str, second: str, ends: bool, show: Show
@@ -100,38 +111,46 @@ class Studio:
             vec = calibrate(self.model, self.tokenizer, vec, judge=judge, checks=check_replies)
         return {"dial": dial_view("yours", vec)}
 
-    def _sweep(
-        self, vec: SteeringVector, message: str, show: Callable[[str, list[View]], None]
-    ) -> list[View]:
+    def _sweep(self, vec: SteeringVector, message: str, report: Report) -> list[View]:
         replies = sweep(
             *(self.model, self.tokenizer, vec, [message], STOPS),
             strict=self.strict,
             max_new_tokens=self.max_new_tokens,
-            on_text=lambda texts: show("Writing", list(map(draft_view, texts))),
+            on_text=lambda texts: report("Writing", list(map(draft_view, texts))),
         )
         texts = [reply.text for reply in replies]
-        show("Checking", list(map(draft_view, texts)))
-        return list(map(reply_view, replies, check_replies([message] * len(texts), texts)))
+        report("Checking", list(map(draft_view, texts)))
+        views = list(map(reply_view, replies, check_replies([message] * len(texts), texts)))
+        report("Measuring the tone", views)
+        return _with_shifts(views, vec)
 
-    def _respond(self, vec: SteeringVector, message: str, facts: Sequence[str]) -> list[View]:
-        cases = [(message, alpha, facts) for alpha in STOPS]
-        views = []
-        for outcome in respond_all(
-            self.model, self.tokenizer, vec, cases, checks=check_replies, strict=self.strict
-        ):
-            if not isinstance(outcome, Response | NoReplyError):
-                raise outcome
-            views.append(response_view(outcome))
+    def _respond(
+        self, vec: SteeringVector, message: str, facts: Sequence[str], report: Report
+    ) -> list[View]:
+        # Drafts may contradict the facts, so a stop is blank until its reply has passed.
+        views: list[View] = [{"text": ""}] * len(STOPS)
+        for wave in WAVES:
+            report("Writing and checking drafts", tuple(views))
+            cases = [(message, alpha, facts) for alpha in wave]
+            outcomes = respond_all(
+                self.model, self.tokenizer, vec, cases, checks=check_replies, strict=self.strict
+            )
+            for alpha, outcome in zip(wave, outcomes, strict=True):
+                if not isinstance(outcome, Response | NoReplyError):
+                    raise outcome
+                views[STOPS.index(alpha)] = response_view(outcome)
+            views = _with_shifts(views, vec)
         return views
 
 
 def _with_shifts(replies: list[View], vec: SteeringVector) -> list[View]:
-    """Add how far each reply is from the unsteered one, by the judge that `calibrate` uses."""
+    """Add how far each reply is from the unsteered one, in the calibration curve's units."""
     unsteered = replies[STOPS.index(0)]["text"]
     if vec.poles is None or not unsteered:
         return replies
+    judge: Judge = shortness if counts_words(vec) else EntailmentJudge(vec.poles, template=TEMPLATE)
     texts = [reply["text"] for reply in replies if reply["text"]]
-    scores = dict(zip(texts, EntailmentJudge(vec.poles, template=TEMPLATE)(texts), strict=True))
+    scores = dict(zip(texts, judge(texts), strict=True))
     return [
         reply | {"shift": scores[reply["text"]] - scores[unsteered]} if reply["text"] else reply
         for reply in replies

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tonesteer._calibration.dials import shortness
 from tonesteer._measures.checks import Failure
 from tonesteer._respond import NoReplyError, Response
 from tonesteer._slider.files import file_name, pack
@@ -28,8 +29,14 @@ def dial_view(name: str, vec: SteeringVector) -> View:
         "poles": vec.poles or ("positive", "negative"),
         "file": pack(vec),
         "fileName": file_name(vec),
+        "countsWords": counts_words(vec),
         "calibration": _calibration(vec),
     }
+
+
+def counts_words(vec: SteeringVector) -> bool:
+    """Whether the dial is one of length, which the entailment judge cannot see."""
+    return (vec.provenance.calibration or {}).get("judge") == shortness.__name__
 
 
 def draft_view(text: str) -> View:

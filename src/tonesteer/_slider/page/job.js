@@ -52,7 +52,8 @@ export class Job {
   }
 
   end(message = "") {
-    this.#run?.events?.close();
+    const events = this.#run?.events;
+    if (events?.readyState === EventSource.OPEN) events.close();
     this.#run = null;
     this.bar.hidden = this.button.hidden = true;
     this.line.className = "";
@@ -66,10 +67,13 @@ export class Job {
 
   #receive(run, event) {
     const view = event.output?.data?.[0];
+    if (event.msg === "unexpected_error") return this.fail(LOST);
     if (event.success === false) return this.fail(BROKE);
     if (view?.error) return this.fail(view.error);
     if (event.msg === "estimation" && event.rank !== null) {
       this.line.textContent = `Number ${event.rank + 1} in the queue…`;
+    } else if (event.msg === "process_starts") {
+      this.line.textContent = "Starting…";
     } else if (event.msg === "process_completed") {
       this.end();
       run.done?.(view);

@@ -15,21 +15,22 @@ export function draw(dial, alphas, stops) {
   const alpha = $("strength").valueAsNumber;
   const stop = stops[alphas.indexOf(alpha)];
   [$("positive").textContent, $("negative").textContent] = dial.poles;
-  $("alpha").textContent = signed(alpha, 2);
+  $("alpha").textContent = `strength ${signed(alpha, 2)}`;
   $("stage").dataset.side = side(alpha);
-  $("shift").textContent = describeShift(stop?.shift, dial.poles);
+  $("shift").textContent = describeShift(stop?.shift, dial);
   $("snippet").textContent = stop?.snippet ?? "# Write replies, and the program for them appears here.";
   $("copy").disabled = !stop;
   $("copy").textContent = "Copy";
   drawReply($("unsteered"), stops[alphas.indexOf(0)]);
   drawReply($("steered"), stop);
-  drawBars(alphas, stops, alpha);
+  drawBars(alphas, stops, alpha, dial.countsWords ? 0 : 1);
   drawCurve(dial, alpha);
 }
 
-function describeShift(shift, [positive, negative]) {
+function describeShift(shift, { poles: [positive, negative], countsWords }) {
   if (shift == null) return "";
-  if (Math.abs(shift) < 0.05) return "no change in tone";
+  if (Math.abs(shift) < 0.05) return "no change";
+  if (countsWords) return `${Math.abs(shift)} ${shift > 0 ? "fewer" : "more"} words`;
   return `${Math.abs(shift).toFixed(1)} towards ${shift > 0 ? positive : negative}`;
 }
 
@@ -38,6 +39,7 @@ function drawReply(card, stop) {
   text.textContent = stop?.text ?? "";
   text.classList.toggle("cut", Boolean(stop?.cut));
   note.textContent = stop?.note ?? "";
+  text.dataset.blank = !stop ? "Press Write replies, then drag." : stop.failures ? "No reply." : "Not written yet.";
   const items = (stop?.failures ?? []).map((words) => element("li", "failed", words));
   if (stop?.passed) items.push(element("li", "passed", stop.passed));
   if (stop?.text && !items.length) items.push(element("li", "", "Not checked"));
@@ -45,7 +47,7 @@ function drawReply(card, stop) {
   verdicts.replaceChildren(...items);
 }
 
-function drawBars(alphas, stops, current) {
+function drawBars(alphas, stops, current, digits) {
   const shifts = stops.map((stop) => stop.shift ?? 0);
   // At least 1 each way, so that noise does not fill the chart.
   const [high, low] = [Math.max(1, ...shifts), Math.min(-1, ...shifts)];
@@ -58,7 +60,7 @@ function drawBars(alphas, stops, current) {
       const bar = element("i", failures?.length ? `${side(shift)} failed` : side(shift));
       bar.style.top = percent(high - Math.max(shift, 0));
       bar.style.height = percent(Math.abs(shift));
-      bar.append(element("b", "", signed(Number(shift.toFixed(1)), 1)));
+      bar.append(element("b", "", signed(Number(shift.toFixed(digits)), digits)));
       column.append(bar);
     }
     return column;
@@ -76,7 +78,7 @@ function drawCurve({ calibration, poles }, alpha) {
   }
   const { curve, summary } = calibration;
   const worst = Math.round(100 * Math.max(...curve.map((point) => point.failed)));
-  const failed = worst ? `At most ${worst}% of replies failed a check.` : "No reply failed a check.";
+  const failed = worst ? `At worst, ${worst}% of replies failed a check.` : "No reply failed a check.";
   $("evidence").textContent = `${summary} ${failed}`;
 
   const add = (tag, attributes, text = "") => {
@@ -92,8 +94,8 @@ function drawCurve({ calibration, poles }, alpha) {
     add("text", { x: 26, y: y(tick * reach) + 4, class: "end" }, signed(tick * reach, 0));
     add("text", { x: x(tick), y: 166, class: "middle" }, signed(tick, 0));
   }
-  add("text", { x: x(-1) + 4, y: y(reach) + 15 }, poles[0]);
-  add("text", { x: x(1) - 4, y: y(-reach) - 7, class: "end" }, poles[1]);
+  add("text", { x: x(-1) + 8, y: y(reach) + 15 }, `↑ ${poles[0]}`);
+  add("text", { x: x(1) - 8, y: y(-reach) - 7, class: "end" }, `↓ ${poles[1]}`);
   add("line", { x1: x(alpha), x2: x(alpha), y1: y(reach), y2: y(-reach), class: "current" });
   for (const sign of [-1, 1]) {
     const half = curve.filter((point) => sign * point.alpha >= 0);
