@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from reprlib import repr as brief
 from typing import Any
 
@@ -13,9 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from tonesteer._defaults import DIALS
-from tonesteer._steering.steering import Steering
-from tonesteer._vector import SteeringVector, check_strength
+from tonesteer._steering import Steering
+from tonesteer._vector import SteeringVector, check_strength, means_builtin
 from tonesteer._vllm import VARIABLE
 
 STRICT = "TONESTEER_STRICT"
@@ -118,11 +116,8 @@ def load(sources: Mapping[str, str], model: nn.Module, strict: bool) -> dict[str
     """The vectors, each checked against the model just as `steer` checks it."""
     vectors = {}
     for name, source in sources.items():
-        # As in `from_pretrained`, a local path comes first, unless it is some unrelated folder.
-        path = Path(source)
-        local = path.is_file() or any(path.glob("*.safetensors"))
         try:
-            if source in DIALS and not local:
+            if means_builtin(source):
                 vectors[name] = SteeringVector.builtin(source, model)
             else:
                 vectors[name] = SteeringVector.from_pretrained(source)

@@ -1,4 +1,4 @@
-"""Before the first request, show that steering reaches the logits of the engine as it will run."""
+"""Before the first request, show that steering reaches the output of the engine as it will run."""
 
 from typing import Any
 from uuid import uuid4
@@ -8,9 +8,6 @@ from vllm.v1.request import Request
 
 from tonesteer._vllm.dials import PREFIX, Dials
 
-Token = tuple[int, float]  # The likeliest token and its log-probability.
-_ROUNDING = 0.1
-
 
 def check_engine(core: Any, dials: Dials) -> None:
     """Raise unless each steered layer moves both a prompt's pass and a decoding pass.
@@ -18,14 +15,11 @@ def check_engine(core: Any, dials: Dials) -> None:
     The two kinds of pass replay different graphs, and layers may lie in different workers.
     """
     key = PREFIX + next(iter(dials.layers))
-    plain = _reply(core, key, None, None)
+    plain = _reply(core, {key: 1}, None, None)
     for layer in dials.tables:
-        prompt, decoding = _reply(core, key, layer, None)[0], _reply(core, key, None, layer)[1]
-        for stage, token, unsteered in (
-            ("a prompt", prompt, plain[0]),
-            ("decoding", decoding, plain[1]),
-        ):
-            if token[0] == unsteered[0] and abs(token[1] - unsteered[1]) < _ROUNDING:
+        for stage, noisy in ("a prompt", (layer, None)), ("decoding", (None, layer)):
+            # One noise may happen to favour the plain token. Each end has its own.
+            if all(_reply(core, {key: end}, *noisy) == plain for end in (1, -1)):
                 raise RuntimeError(
                     f"Steering layer {layer} has no effect on {stage} in this engine, so "
                     "tonesteer will not serve with it. Try --enforce-eager."
@@ -33,26 +27,18 @@ def check_engine(core: Any, dials: Dials) -> None:
     core.collective_rpc("tonesteer_restore")
 
 
-def _reply(core: Any, key: str, first: int | None, later: int | None) -> list[Token]:
+def _reply(core: Any, strengths: dict[str, int], first: int | None, later: int | None) -> list[int]:
     """Two tokens, with noise at one layer in the first pass and at another in later ones."""
     params = SamplingParams(
-        max_tokens=2,
-        temperature=0,
-        logprobs=0,
-        ignore_eos=True,
-        watermarking=False,
-        extra_args={key: 1},
+        max_tokens=2, temperature=0, ignore_eos=True, watermarking=False, extra_args=strengths
     )
     name, hasher = uuid4().hex, core.request_block_hasher
     request = Request(name, [10, 11, 12], params, None, cache_salt=name, block_hasher=hasher)
     core.scheduler.add_request(request)
-    tokens: list[Token] = []
     layer = first
     while core.scheduler.has_requests() or core.batch_queue:
         core.collective_rpc("tonesteer_shout", args=(layer,))
-        outputs, executed = core.step_fn()
+        _, executed = core.step_fn()
         core.post_step(executed)
         layer = later
-        for output in outputs[0].outputs if outputs else ():
-            tokens += zip(output.new_token_ids, output.new_logprobs.logprobs[:, 0], strict=True)
-    return tokens
+    return list(request.output_token_ids)
