@@ -12,10 +12,10 @@ tokenizer = AutoTokenizer.from_pretrained(name)
 # Each call has a strength of its own, so a server's threads can all share this.
 steered = SteeredModel(model, SteeringVector.builtin("tone", model))
 
-chat = [{"role": "user", "content": "Can I change my delivery address?"}]
+chat = [{"role": "user", "content": "My parcel is late."}]
 inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
 
-for alpha in (-0.75, 0.75):
+for alpha in (-1, 1):
     streamer = TextIteratorStreamer(tokenizer, skip_prompt=True, skip_special_tokens=True)
     settings = {**inputs, "alpha": alpha, "streamer": streamer, "max_new_tokens": 32}
     Thread(target=steered.generate, kwargs=settings).start()

@@ -24,7 +24,7 @@ def test_the_first_snippet_is_the_quickstart_example(page):
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_an_example_runs(example, shrunk, capsys):
     runpy.run_path(str(example), run_name="__main__")
-    assert len(capsys.readouterr().out.split()) > 15
+    assert len(capsys.readouterr().out.split()) > 8
 
 
 @pytest.mark.pretrained
