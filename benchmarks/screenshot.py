@@ -52,8 +52,9 @@ def main():
         print(page.inner_text("#replies"))
         top = page.locator("#maker").bounding_box()["y"] - 1
         shot = page.screenshot(full_page=True, clip={"x": 0, "y": 0, "width": 1180, "height": top})
-    # A palette makes it a third of the size.
-    Image.open(io.BytesIO(shot)).convert("RGB").quantize(256).save(PICTURE, optimize=True)
+    # A palette keeps it under 200 kB. This way of choosing one leaves the track smooth.
+    picture = Image.open(io.BytesIO(shot)).convert("RGB")
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=20_000).save(PICTURE, optimize=True)
     print(f"Saved {PICTURE}: {PICTURE.stat().st_size:,} bytes")
 
 

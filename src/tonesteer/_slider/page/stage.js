@@ -39,7 +39,8 @@ function drawReply(card, stop) {
   text.textContent = stop?.text ?? "";
   text.classList.toggle("cut", Boolean(stop?.cut));
   note.textContent = stop?.note ?? "";
-  text.dataset.blank = !stop ? "Press Write replies, then drag." : stop.failures ? "No reply." : "Not written yet.";
+  const blank = stop?.failures ? "No reply." : "Not written yet.";
+  text.dataset.blank = stop ? blank : "Replies appear here. Drag to compare them.";
   const items = (stop?.failures ?? []).map((words) => element("li", "failed", words));
   if (stop?.passed) items.push(element("li", "passed", stop.passed));
   if (stop?.text && !items.length) items.push(element("li", "", "Not checked"));
