@@ -18,7 +18,7 @@ llm = None  # Each of the two child processes holds one.
 def start(model, steered, eager):
     """Start an engine inside this process, where it uses no CPU between its turns."""
     global llm
-    os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
+    os.environ |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_NO_USAGE_STATS": "1"}
     os.environ["VLLM_PLUGINS"] = "tonesteer" if steered else ""
     os.environ["TONESTEER_VECTORS"] = "tone=tone" if steered else ""
     import vllm

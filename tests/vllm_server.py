@@ -41,7 +41,7 @@ def web(toy, tmp_path_factory):
     options = (
         f"--host 127.0.0.1 --port {port} --served-model-name toy --dtype float32 --enforce-eager "
         "--block-size 32 --max-num-batched-tokens 256 --kv-cache-memory-bytes 64M "
-        "--enable-prompt-tokens-details --api-key key"
+        "--enable-prompt-tokens-details --api-key key --enable-scale-out"
     )
     command = [Path(sys.executable).with_name("vllm"), "serve", toy.name, *options.split()]
     variables = os.environ | {"TONESTEER_VECTORS": toy.variable, "HF_HUB_OFFLINE": "1"}

@@ -11,7 +11,16 @@ from tests.vllm_support import TRACED, engine, mixed_batch, squeezed_batch, toy_
 
 pytestmark = pytest.mark.vllm
 PROCESSES = {"VLLM_ENABLE_V1_MULTIPROCESSING": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
-PIECEWISE = TRACED | {"compilation_config": {"mode": "VLLM_COMPILE", "backend": "eager"}}
+PIECEWISE = {
+    "enforce_eager": False,
+    "compilation_config": {
+        "mode": "VLLM_COMPILE",
+        "backend": "eager",
+        "compile_sizes": [],
+        # A CPU build lacks these passes.
+        "pass_config": {"fuse_norm_quant": False, "fuse_act_quant": False},
+    },
+}
 
 
 @pytest.mark.parametrize("kind", ["tensor", "pipeline"])
