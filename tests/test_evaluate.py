@@ -81,13 +81,13 @@ def test_replies_scores_and_perplexities_match_a_naive_run(model, tokenizer):
 
 @pytest.mark.parametrize(
     ("packing_limit", "shapes"),
-    [(512, [(1, 35), (1, 71)]), (0, [(1, 71), (1, 31), (2, 5), (2, 2)])],
+    [(512, [(1, 71), (1, 35)]), (0, [(1, 71), (1, 31), (2, 5), (2, 2)])],
 )
 def test_perplexity_keeps_its_budget_and_skips_the_prompts_logits(
     model, monkeypatch, packing_limit, shapes
 ):
     monkeypatch.setattr(fluency, "BATCH_TOKENS", 64)
-    monkeypatch.setattr(fluency, "packing_limit", lambda model: packing_limit)
+    monkeypatch.setattr("tonesteer._residual.batching.packing_limit", lambda _: packing_limit)
     replies = [(), (6,), (6, 7), (6, 7, 8, 9), (7,) * 30, (8,) * 70]
     exchanges = [(tuple(range(10, 30)), reply) for reply in replies]
     expected = [naive_perplexity(model, *exchange) for exchange in exchanges[1:]]

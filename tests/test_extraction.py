@@ -254,3 +254,23 @@ def test_both_sinks_of_a_real_text_are_dropped(smol):
     assert (norms > 30 * norms.min()).tolist()[:3] == [True, True, False]
     vec = extract(model, tokenizer, texts[:1], texts[1:])
     close(vec.offsets(1)[15], first[2:].mean(0) - second[1:].mean(0))
+
+
+@pytest.mark.parametrize("failing_layer", [0, 2])
+def test_a_pass_that_runs_out_of_memory_is_halved_and_nothing_counts_twice(
+    llama, tokenizer, failing_layer
+):
+    pairs = load_pairs("tone")
+    expected = ContrastiveExtractor(llama, tokenizer, [1, 3]).extract(*pairs).offsets(1)
+    room = 300
+
+    def overflow(block, args):
+        if args[0].shape[:2].numel() > room:
+            raise torch.OutOfMemoryError
+
+    llama.model.layers[failing_layer].register_forward_pre_hook(overflow)
+    extractor = ContrastiveExtractor(llama, tokenizer, [1, 3])
+    torch.testing.assert_close(extractor.extract(*pairs).offsets(1), expected, atol=1e-4, rtol=0)
+    room = 1
+    with pytest.raises(torch.OutOfMemoryError):
+        extractor.extract(*pairs)

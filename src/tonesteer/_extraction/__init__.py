@@ -1,4 +1,4 @@
-"""Batching, pooling and `ContrastiveExtractor`."""
+"""Pooling and `ContrastiveExtractor`."""
 
 from tonesteer._extraction.encoding import Encoded, encode
 from tonesteer._extraction.extractor import ContrastiveExtractor

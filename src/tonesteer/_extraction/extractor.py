@@ -10,8 +10,7 @@ from tonesteer._extraction.encoding import Encoded
 from tonesteer._extraction.pooling import Pooling, check_pooling, pool
 from tonesteer._extraction.reader import Layers, Reader, check_finite, check_poolable
 from tonesteer._pairs import Example, check_poles
-from tonesteer._residual import Blocks
-from tonesteer._residual.identity import identify
+from tonesteer._residual import Blocks, identify
 from tonesteer._vector import Provenance, SteeringVector
 
 
@@ -26,7 +25,7 @@ class ContrastiveExtractor:
         pooling: How an example's tokens become one point: "mean", "mean_no_sink", "last", or a
             function from states (batch, seq, hidden) and a mask (batch, seq) to (batch, hidden).
         blocks: The list of decoder blocks or its dotted name, where it cannot be found.
-        batch_tokens: The most tokens in one pass. Lower it if memory runs out.
+        batch_tokens: The most tokens in one pass. A pass that overflows a GPU is halved.
     """
 
     def __init__(

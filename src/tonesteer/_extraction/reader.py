@@ -1,7 +1,7 @@
 """One pass over two classes of examples, showing each layer's states to a callback."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
@@ -11,10 +11,18 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
 from tonesteer._display import progress
-from tonesteer._extraction.batching import Batch, batches
 from tonesteer._extraction.encoding import Encoded, encode
 from tonesteer._pairs import Example, check_examples
-from tonesteer._residual import Blocks, Stream, evaluating, input_device, read_layers
+from tonesteer._residual import (
+    Batch,
+    Blocks,
+    Stream,
+    batches,
+    evaluating,
+    input_device,
+    pad,
+    read_layers,
+)
 
 Layers: TypeAlias = int | Iterable[int] | Literal["all"] | None
 # Takes the layer, the examples, their float32 states (batch, seq, hidden), and the pooling mask.
@@ -74,31 +82,58 @@ class Reader:
     def read(self, items: Sequence[Encoded], visit: Visit) -> None:
         """Show each example to `visit` once for each layer, from within the model's pass."""
         on_cpu = input_device(self.stream.model).type == "cpu"
-        budget = self._batch_tokens or (1024 if on_cpu else 8192)
+        # On a CPU, a larger pass no longer fits in the cache. Long texts need more to share rows.
+        roomy = min(2048, 4 * max((len(item.ids) for item in items), default=0))
+        budget = self._batch_tokens or (max(640, roomy) if on_cpu else 8192)
         with evaluating(self.model), progress("Reading", len(items), "text") as bar:
-            for batch in batches(self.model, items, budget):
-                try:
-                    self._run(batch, visit)
-                except _NotFiniteError:
-                    # In a packed row a NaN spreads to the other texts, so try each alone.
-                    for alone in batches(self.model, batch.items, 1):
-                        self._run(alone, visit)
-                    raise
-                bar.update(len(batch.items))
+            for count in self._read(items, self.layers, visit, budget):
+                bar.update(count)
 
-    def _run(self, batch: Batch, visit: Visit) -> None:
-        show = partial(_show, visit, batch, batch.unpacking())
-        inputs = batch.inputs | {"use_cache": False}
-        read_layers(self.model, self.stream, self.layers, inputs, show)
+    def _read(
+        self, items: Sequence[Encoded], layers: Sequence[int], visit: Visit, budget: int
+    ) -> Iterator[int]:
+        """Yield the number of examples in each batch, as it ends."""
+        for batch in batches(self.model, [item.ids.data for item in items], budget):
+            held, unread = [items[spot.text] for spot in batch.spots], list(layers)
+            show = partial(_show, visit, held, batch, _unpacking(held, batch), unread)
+            try:
+                inputs = batch.inputs | {"use_cache": False}
+                read_layers(self.model, self.stream, layers, inputs, show)
+            except _NotFiniteError:
+                # In a packed row a NaN spreads to the other texts, so try each alone.
+                if len(held) > 1:
+                    list(self._read(held, unread, visit, 1))
+                raise
+            except torch.OutOfMemoryError:
+                if len(held) == 1:
+                    raise
+            # Out here, the failed pass's tensors have been freed.
+            yield from self._read(held, unread, visit, budget // 2) if unread else [len(held)]
+
+
+def _unpacking(items: Sequence[Encoded], batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """Row and column indices that lay the examples out padded on the right, and their mask."""
+    columns, _ = pad([spot.columns for spot in batch.spots], left=False)
+    starts, stops = torch.tensor([(item.start, item.stop) for item in items]).T
+    places = torch.arange(columns.size(1))
+    mask = (starts[:, None] <= places) & (places < stops[:, None])
+    return torch.tensor([[spot.row] for spot in batch.spots]), columns, mask
 
 
 def _show(
-    visit: Visit, batch: Batch, unpacking: tuple[Tensor, ...], layer: int, states: Tensor
+    visit: Visit,
+    items: Sequence[Encoded],
+    batch: Batch,
+    unpacking: tuple[Tensor, ...],
+    unread: list[int],
+    layer: int,
+    states: Tensor,
 ) -> None:
     rows, columns, mask = (indices.to(states.device) for indices in unpacking)
     # Some models put tokens of their own before the text.
     states = states[:, -batch.inputs["input_ids"].size(1) :].float()[rows, columns]
-    visit(layer, batch.items, states, mask)
+    visit(layer, items, states, mask)
+    unread.remove(layer)
 
 
 def check_finite(values: Tensor, items: Sequence[Encoded], layer: int) -> None:

@@ -18,7 +18,7 @@ from tonesteer._measures.fingerprint import fingerprint
 from tonesteer._measures.judges import EntailmentJudge, Judge, LanguageModelJudge, WordListJudge
 from tonesteer._measures.report import Report, new_figure, show
 from tonesteer._measures.scoring import check_scorer, compute, find_failures, name_of, score_texts
-from tonesteer._measures.stages import seeded
+from tonesteer._measures.stages import Written, score_stage, seeded
 from tonesteer._measures.statistics import ALLOWED_RISE, ScoredReply, correlate
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "Report",
     "ScoredReply",
     "WordListJudge",
+    "Written",
     "check_heard",
     "check_replies",
     "check_scorer",
@@ -50,6 +51,7 @@ __all__ = [
     "log_odds",
     "name_of",
     "new_figure",
+    "score_stage",
     "score_texts",
     "seeded",
     "show",

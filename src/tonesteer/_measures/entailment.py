@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from reprlib import repr as brief
+from threading import Lock
 from typing import Any
 
 import torch
@@ -10,13 +11,15 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tonesteer._display import progress
-from tonesteer._residual import SAFELY, best_device, fastest_dtype
+from tonesteer._residual import SAFELY, best_device, evaluating, fastest_dtype
 
 DEFAULT_CLASSIFIER = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 BATCH_TOKENS = 2048
 # Entailment models learn from short premises, and attention's cost grows with the square.
 WINDOW_TOKENS = 256
 OVERLAP_TOKENS = 24
+
+_tokenizing = Lock()  # A call sets the shared tokenizer's truncation, which threads would race on.
 
 
 def log_odds(texts: Sequence[str], claim: str, *, model: str = DEFAULT_CLASSIFIER) -> list[Tensor]:
@@ -28,26 +31,27 @@ def log_odds(texts: Sequence[str], claim: str, *, model: str = DEFAULT_CLASSIFIE
         return []
     classifier, tokenizer, entailment = _load(model)
     window = min(WINDOW_TOKENS, tokenizer.model_max_length)
-    if len(tokenizer.tokenize(claim)) > window // 2:
-        raise ValueError(
-            f"{brief(claim)} takes over {window // 2} tokens, which leaves too few for the text. "
-            "Shorten the template or the poles' names."
-        )
     distinct = sorted(set(texts))
-    windows = tokenizer(
-        distinct,
-        [claim] * len(distinct),
-        truncation="only_first",
-        max_length=window,
-        stride=OVERLAP_TOKENS,
-        return_overflowing_tokens=True,
-    )
+    with _tokenizing:
+        if len(tokenizer.tokenize(claim)) > window // 2:
+            raise ValueError(
+                f"{brief(claim)} takes over {window // 2} tokens, which leaves too few for the "
+                "text. Shorten the template or the poles' names."
+            )
+        windows = tokenizer(
+            distinct,
+            [claim] * len(distinct),
+            truncation="only_first",
+            max_length=window,
+            stride=OVERLAP_TOKENS,
+            return_overflowing_tokens=True,
+        )
     owners = windows.pop("overflow_to_sample_mapping")
     odds = torch.empty(len(owners))
     for batch in batches([len(ids) for ids in windows["input_ids"]], "Classifying"):
         rows = {name: [values[i] for i in batch] for name, values in windows.items()}
         inputs = tokenizer.pad(rows, return_tensors="pt").to(classifier.device)
-        with torch.no_grad():
+        with evaluating(classifier):
             logits = classifier(**inputs).logits.float().cpu()  # (batch, labels)
         others = logits[:, torch.arange(logits.shape[1]) != entailment]
         odds[batch] = logits[:, entailment] - others.logsumexp(dim=1)

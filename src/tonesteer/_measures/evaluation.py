@@ -11,9 +11,7 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._measures.arguments import check_subject as check_subject
-from tonesteer._measures.arguments import choose_judge as choose_judge
-from tonesteer._measures.arguments import distinct_prompts as distinct_prompts
+from tonesteer._measures.arguments import check_subject, choose_judge, distinct_prompts
 from tonesteer._measures.baseline import check_heard, instruct, system_prompts
 from tonesteer._measures.checkpoint import Checkpoint, digest
 from tonesteer._measures.checks import Checker, check_replies
@@ -22,10 +20,8 @@ from tonesteer._measures.fingerprint import fingerprint
 from tonesteer._measures.judges import Judge
 from tonesteer._measures.scoring import check_scorer, name_of
 from tonesteer._measures.stages import Batches, Rows, score_stage, write_stage
-from tonesteer._measures.stages import seeded as seeded
 from tonesteer._pairs import load_prompts
-from tonesteer._residual import Blocks, Stream, unwrap
-from tonesteer._residual.identity import identify
+from tonesteer._residual import Blocks, Stream, identify, unwrap
 from tonesteer._steering import Positions, check_alpha
 from tonesteer._sweep import Prompt, write_replies
 from tonesteer._vector import SteeringVector

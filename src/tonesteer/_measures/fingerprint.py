@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
 from tonesteer._measures.checkpoint import digest
-from tonesteer._residual import unwrap
-from tonesteer._residual.blocks import Blocks, find_path
+from tonesteer._residual import Blocks, find_path, unwrap
 from tonesteer._vector import SteeringVector
 
 # Where a configuration came from has no effect on the replies.

@@ -1,7 +1,7 @@
 """Find a model's decoder blocks by its structure."""
 
 from collections.abc import Sequence
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 from weakref import WeakKeyDictionary
 
 from torch import nn
@@ -28,16 +28,16 @@ def unwrap(model: nn.Module) -> PreTrainedModel:
 
 def find_blocks(model: nn.Module, blocks: Blocks = None) -> Sequence[nn.Module]:
     """The text decoder's blocks, or those that `blocks` names."""
-    core = unwrap(model)
-    return cast(Sequence[nn.Module], core.get_submodule(find_path(core, blocks)))
+    module: Any = unwrap(model)
+    for name in find_path(module, blocks).split("."):
+        module = module._modules[name]
+    return cast(Sequence[nn.Module], module)
 
 
 def find_path(model: PreTrainedModel, blocks: Blocks = None) -> str:
     """Where the list of blocks is, as a dotted name."""
     if blocks is None:
-        if model not in _paths:
-            _paths[model] = _discover(model)
-        return _paths[model]
+        return _paths.get(model) or _paths.setdefault(model, _discover(model))
     lists = _lists(model)
     for path, found in lists.items():
         if found is blocks or path == blocks:

@@ -146,10 +146,10 @@ def _unwrapped(module: nn.Module) -> nn.Module:
     return module
 
 
-def _read(model: Any, blocks: Sequence[nn.Module], place: str) -> Values | None:
+def _read(model: Any, blocks: Any, place: str) -> Values | None:
     block, path, name = _route(place)
     try:
-        module = model.get_input_embeddings() if block is None else blocks[block]
+        module = model.get_input_embeddings() if block is None else blocks._modules[block]
         for step in path:
             children = module._modules
             module = children[step] if step in children else _unwrapped(module)._modules[step]
@@ -160,9 +160,9 @@ def _read(model: Any, blocks: Sequence[nn.Module], place: str) -> Values | None:
 
 
 @lru_cache(maxsize=256)
-def _route(place: str) -> tuple[int | None, tuple[str, ...], str]:
+def _route(place: str) -> tuple[str | None, tuple[str, ...], str]:
     root, *path, name = place.split(".")
-    return None if root == "embeddings" else int(root), tuple(path), name
+    return None if root == "embeddings" else root, tuple(path), name
 
 
 def _sample(weight: Tensor | None) -> Values | None:

@@ -66,7 +66,7 @@ def pad(rows: Sequence[Sequence[int]], *, left: bool) -> tuple[Tensor, Tensor]:
     mask = torch.zeros_like(ids)
     for index, row in enumerate(rows):
         real = slice(length - len(row), None) if left else slice(len(row))
-        ids[index] = row[0]
+        ids[index] = int(row[0])
         ids[index, real] = torch.as_tensor(row)
         mask[index, real] = 1
     return ids, mask

@@ -1,11 +1,16 @@
 """Many texts in one row as a prefix tree: no padding, and each shared opening computed once."""
 
+import math
+import operator
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from tonesteer._residual.blocks import unwrap
 
@@ -22,6 +27,8 @@ PACKABLE = frozenset(
 )
 # Attention costs the square of a row's length, and some rotary tables switch at longer ones.
 LONGEST_ROW = 2048
+# How many waiting texts are tried in the gap at the end of a row.
+_TRIES = 12
 
 
 def packing_limit(model: nn.Module) -> int:
@@ -41,11 +48,6 @@ def packing_limit(model: nn.Module) -> int:
     return min(LONGEST_ROW, *limits) if exact else 0
 
 
-def row_capacity(longest: int, limit: int) -> int:
-    """Short rows keep attention cheap, but each pays again for the opening that its texts share."""
-    return min(limit, max(256, 6 * longest))
-
-
 def adds_virtual_tokens(model: nn.Module) -> bool:
     """Whether PEFT puts learned tokens before each row."""
     return getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False)
@@ -60,7 +62,7 @@ class Tree:
         self._children: dict[tuple[int, int], int] = {}
 
     def add(self, text: Sequence[int], capacity: int) -> bool:
-        """Add a text, unless that would take the row past its capacity. A first text always fits."""
+        """Add a text if it is the first, or keeps the row within its capacity."""
         path: list[int] = []
         parent = -1
         for token in text:
@@ -78,19 +80,32 @@ class Tree:
         return True
 
 
-def fill_trees(texts: Sequence[Sequence[int]], capacity: int) -> Iterator[tuple[Tree, list[int]]]:
-    """Each tree as it fills, with the indices of the texts that it holds."""
-    tree = Tree()
-    held: list[int] = []
+def fill_trees(
+    model: PreTrainedModel, texts: Sequence[Sequence[int]], limit: int
+) -> Iterator[tuple[Tree, list[int]]]:
+    """Trees of about one size and at most `limit` tokens, each with the indices of its texts."""
     # Sorted, texts that open alike are neighbours. As bytes, the keys take the least memory.
-    for index in sorted(range(len(texts)), key=lambda i: np.asarray(texts[i], np.int32).tobytes()):
-        if not tree.add(texts[index], capacity):
-            yield tree, held
-            tree, held = Tree(), []
-            tree.add(texts[index], capacity)
-        held.append(index)
-    if held:
+    keys = [np.asarray(text, dtype=np.int32).tobytes() for text in texts]
+    waiting = deque(sorted(range(len(keys)), key=keys.__getitem__))
+    shared = sum(_opening(texts[a], texts[b]) for a, b in pairwise(waiting))
+    # Each row pays again for a shared opening, and leaves a small gap. Against that, attention
+    # doubles a token's cost in a row about as long as the model is wide. This balances the two.
+    waste = (shared + (sum(map(len, texts)) - shared) / 6) / max(1, len(texts))
+    capacity = min(limit, round(waste + math.sqrt(waste * max(1024, model.config.hidden_size))))
+    while waiting:
+        tree = Tree()
+        held: list[int] = []
+        passed: list[int] = []
+        while waiting and len(passed) < _TRIES:
+            index = waiting.popleft()
+            (held if tree.add(texts[index], capacity) else passed).append(index)
+        waiting.extendleft(reversed(passed))
         yield tree, held
+
+
+def _opening(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens two texts open with alike."""
+    return sum(takewhile(bool, map(operator.eq, first, second)))
 
 
 def packed_inputs(

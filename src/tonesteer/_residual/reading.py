@@ -1,12 +1,11 @@
 """Run a model just far enough to see the stream at some layers."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from tonesteer._residual.eager import eager
@@ -15,20 +14,6 @@ from tonesteer._residual.stream import Stream, skipped
 
 class _Enough(Exception):
     """Ends a pass after the deepest layer needed."""
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """No dropout and no gradients; afterwards each module is in the mode that it had."""
-    training = [module for module in model.modules() if module.training]
-    for module in training:
-        module.training = False
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 def read_layers(

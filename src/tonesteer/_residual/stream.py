@@ -3,8 +3,9 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,9 @@ _UNSUPPORTED = {
 }
 _STREAM_COUNTS = ("hc_mult", "hc_count", "altup_num_inputs")
 
+# A config is slow to read.
+_widths: WeakKeyDictionary[nn.Module, int | None] = WeakKeyDictionary()
+
 
 @cache
 def _arguments(forward: Callable[..., Any]) -> frozenset[str]:
@@ -34,12 +38,12 @@ class Stream:
 
     def __init__(self, model: nn.Module, blocks: Blocks = None) -> None:
         self.model = self.trunk = unwrap(model)
-        module: nn.Module = self.model
+        module: Any = self.model
         for name in find_path(self.model, blocks).split("."):
             if isinstance(module, PreTrainedModel):
                 # Wrappers such as PEFT bypass the outer model's hooks, but not this one's.
                 self.trunk = module
-            module = getattr(module, name)
+            module = module._modules[name]
         self.blocks = cast(Sequence[nn.Module], module)
         first = next(iter(self.blocks))
         arguments = _arguments(type(first).forward)
@@ -54,13 +58,15 @@ class Stream:
         # Where the first axis belongs in (batch, seq, streams, hidden).
         self._first_axis = 2 if "altup" in first._modules else int(sequence_first)
 
-    @cached_property
+    @property
     def width(self) -> int | None:
         """The stream's width, as far as the config tells."""
-        config = self.trunk.config.get_text_config(decoder=True)
-        hidden: int | None = getattr(config, "hidden_size", None)
-        fields = vars(config)
-        return hidden and hidden * math.prod(fields.get(key) or 1 for key in _STREAM_COUNTS)
+        if self.trunk not in _widths:
+            config = self.trunk.config.get_text_config(decoder=True)
+            hidden = getattr(config, "hidden_size", None)
+            streams = math.prod(vars(config).get(key) or 1 for key in _STREAM_COUNTS)
+            _widths[self.trunk] = hidden and hidden * streams
+        return _widths[self.trunk]
 
     def resolve(self, layer: int) -> int:
         """The layer's index from 0."""

@@ -11,7 +11,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from tonesteer._residual.identity import SAMPLE_SIZE
+from tonesteer._residual import SAMPLE_SIZE
 from tonesteer._storage import metadata
 from tonesteer._storage.record import Record
 

@@ -9,7 +9,7 @@ from reprlib import repr as brief
 from typing import Any
 
 from tonesteer._pairs import check_poles
-from tonesteer._residual.identity import BaseModel, is_hub_id
+from tonesteer._residual import BaseModel, is_hub_id
 from tonesteer._storage.record import Provenance, Record, Settings
 
 VERSION = 1

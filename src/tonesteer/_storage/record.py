@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from tonesteer._residual.identity import BaseModel
+from tonesteer._residual import BaseModel
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from huggingface_hub import CommitOperationAdd, HfApi, errors, hf_hub_download
 # The base of the errors of whichever HTTP library this release of the client is built on.
 from huggingface_hub.errors import HTTPError  # type: ignore[attr-defined]
 
-from tonesteer._residual.identity import is_hub_id
+from tonesteer._residual import is_hub_id
 from tonesteer._storage.atomic import write_atomically
 from tonesteer._storage.card import is_unedited, write_card
 from tonesteer._storage.file import check_size, encode

@@ -14,7 +14,6 @@ from tonesteer._residual import (
     input_device,
     packed_inputs,
     pad,
-    row_capacity,
     unwrap,
 )
 
@@ -35,12 +34,12 @@ def shared_prefill(
     longest = max(map(len, prompts))
     if min(map(len, prompts)) < 2:
         return
-    groups = list(fill_trees([prompt[:-1] for prompt in prompts], row_capacity(longest, limit)))
+    core = unwrap(model)
+    groups = list(fill_trees(core, [prompt[:-1] for prompt in prompts], limit))
     cost = sum(len(tree.ids) * len({alphas[row] for row in rows}) for tree, rows in groups)
     if cost > len(prompts) * longest:
         return
 
-    core = unwrap(model)
     gathered: dict[tuple[int, int], Tensor] = {}
     for tree, rows in groups:
         strengths = list(dict.fromkeys(alphas[row] for row in rows))

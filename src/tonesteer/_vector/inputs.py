@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tonesteer._residual import Blocks, find_blocks
-from tonesteer._residual.identity import BaseModel, is_model
+from tonesteer._residual import BaseModel, Blocks, find_blocks, is_model
 
 
 def check_strength(value: Any, name: str = "alpha") -> float:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from tonesteer._residual.identity import same_base
+from tonesteer._residual import same_base
 from tonesteer._storage import Provenance
 
 _OTHER_END = {"positive": "negative", "negative": "positive"}

@@ -5,8 +5,7 @@ from pathlib import Path
 from torch import nn
 
 from tonesteer._defaults import DIALS
-from tonesteer._residual import find_blocks
-from tonesteer._residual.identity import is_model
+from tonesteer._residual import find_blocks, is_model
 from tonesteer._storage import read_file
 
 FOLDER = Path(__file__).with_name("dials")
