@@ -23,6 +23,7 @@ nav:
       - Commands: commands.md
       - Steering: steering.md
       - Extraction: extraction.md
+      - Calibration and recipes: calibration.md
       - Pairs and prompts: pairs.md
       - Diagnosis: diagnose.md
       - Evaluation: evaluate.md

@@ -1,6 +1,7 @@
 """Calibration, pairs from instructions, and the shipped dials."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -14,17 +15,18 @@ from tonesteer import (
     SteeringVector,
     calibrate,
     check_replies,
+    load_pairs,
     load_prompts,
     pairs_from_instructions,
     steer,
     sweep,
 )
-from tonesteer._calibration import instructions, trials
+from tonesteer._calibration import instructions, tone, trials
 from tonesteer._calibration.calibrate import PROMPTS
-from tonesteer._calibration.placements import placements
+from tonesteer._calibration.placements import placements, two_ended
 from tonesteer._defaults import DEFAULT_MODEL, DIALS
-from tonesteer._measures.statistics import ScoredReply
-from tonesteer._sweep import Reply
+from tonesteer._measures import ScoredReply, score_stage
+from tonesteer._sweep import Reply, encode_prompt
 from tonesteer._vector import Provenance
 from tonesteer._vector.shipped import shipped_files
 
@@ -45,12 +47,18 @@ def known(monkeypatch, llama, tokenizer):
         return [Reply(p, a, text(p, a), True, ()) for p in prompts for a in alphas]
 
     monkeypatch.setattr(trials, "sweep", spelled)
-    monkeypatch.setattr("tonesteer._calibration.placements._LARGEST_SIZE", 2.0)
+    monkeypatch.setattr("tonesteer._calibration.placements._FIRST_SIZE", 2.0)
     monkeypatch.setitem(
         calibrate.__globals__, "stream_norms", lambda *_: dict.fromkeys(range(4), 1.0)
     )
 
-    def run(score, fail=lambda at: set(), layers=(1, 2)):
+    def run(score, fail=lambda at: set(), layers=(1, 2), perplexity=lambda at: 3):
+        def scored(*arguments):
+            replies = score_stage(*arguments)
+            return [replace(r, length=1, perplexity=perplexity(read(r.text)[1])) for r in replies]
+
+        monkeypatch.setattr(trials, "score_stage", scored)
+
         def read(text):
             noise, offsets = json.loads(text)
             return noise / 1000, [offsets.get(str(layer), 0.0) for layer in range(4)]
@@ -110,11 +118,11 @@ def test_an_end_keeps_further_from_abuse_than_from_loops(known):
     assert sum(insults) < sum(loops)
 
 
-def test_no_end_drowns_out_the_stream(known):
-    assert (end(known(lambda at: at[2]), 1), end(known(lambda at: at[2]), -1)) == (
-        {2: pytest.approx(2)},
-        {2: pytest.approx(-2)},
-    )
+def test_an_end_stops_before_perplexity_doubles(known):
+    dial = known(lambda at: at[2], perplexity=lambda at: 3 * (1 + abs(sum(at)) / 1.3))
+    assert 0.85 * 1.3 < end(dial, 1)[2] <= 1.3
+    assert -1.3 <= end(dial, -1)[2] < 0.85 * -1.3
+    assert 1.8 < dial.provenance.calibration["positive"]["curve"][-1]["perplexity_ratio"] <= 2
 
 
 def test_an_end_stops_where_the_effect_does(known):
@@ -171,6 +179,33 @@ def test_a_strength_past_an_end_is_obeyed_with_a_warning(known, llama):
 def test_placements_come_from_the_layers_held(layers, candidates, expected):
     vec = SteeringVector(dict.fromkeys(layers, AXIS), provenance=Provenance(candidates=candidates))
     assert [choice.layers for choice in placements(vec, 32)] == expected
+
+
+def test_ends_that_have_their_own_layers_keep_them():
+    vec = two_ended({1: {1: AXIS, 2: AXIS}, -1: {3: AXIS}})
+    assert placements(vec, 32) == [vec]
+
+
+def test_the_tone_recipe_reads_just_before_the_reply(tokenizer):
+    model = toy_model(num_hidden_layers=8, max_position_embeddings=2048)
+    vec = tone.tone_directions(model, tokenizer, ["Be kind.", "Be curt."])
+    up, down = ({i: o for i, o in vec.offsets(sign).items() if o.any()} for sign in (1, -1))
+    assert (list(up), list(down)) == ([4, 7], [5, 6, 7])
+
+    def before_reply(replies):
+        states = []
+        hook = model.model.layers[5].register_forward_hook(lambda *io: states.append(io[2][0, -1]))
+        with hook, torch.no_grad():
+            for chat in tone._lessons(prompts, replies):
+                assert chat[-1] not in chat[:-1]
+                model(torch.tensor([encode_prompt(tokenizer, chat)]))
+        return torch.stack(states).mean(dim=0)
+
+    prompts = load_prompts(instructions.PROMPTS)
+    _, blunt = load_pairs(instructions.PROMPTS, poles=vec.poles)
+    written = sweep(model, tokenizer, vec, prompts, [0], max_new_tokens=40)
+    own = [tone._sentences(reply.text, every=True) for reply in written]
+    assert torch.cosine_similarity(down[5], before_reply(blunt) - before_reply(own), dim=0) > 0.999
 
 
 def test_a_real_search_finds_a_dial_that_a_toy_model_has(tokenizer):

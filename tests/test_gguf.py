@@ -234,7 +234,7 @@ def test_the_command_needs_no_model_by_default(run, monkeypatch):
 
 
 def test_the_command_makes_a_dial_for_a_model_that_has_none(run, monkeypatch):
-    monkeypatch.setattr("tonesteer._calibration.dials.own_dial", lambda *_: random_vector())
+    monkeypatch.setattr("tonesteer._calibration.own_dial", lambda *_: random_vector())
     assert run("export", "tone", "-o", "my tone.gguf")[1].endswith("vector 'my tone.gguf'\n")
     assert holds("my tone.gguf", random_vector(), 1)
 

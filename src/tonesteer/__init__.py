@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from tonesteer._calibration import calibrate as calibrate
     from tonesteer._calibration import pairs_from_instructions as pairs_from_instructions
     from tonesteer._extraction import ContrastiveExtractor as ContrastiveExtractor
-    from tonesteer._measures.checks import Failure as Failure
-    from tonesteer._measures.checks import check_replies as check_replies
-    from tonesteer._measures.diagnosis import diagnose as diagnose
-    from tonesteer._measures.evaluation import evaluate as evaluate
-    from tonesteer._measures.judges import EntailmentJudge as EntailmentJudge
-    from tonesteer._measures.judges import LanguageModelJudge as LanguageModelJudge
-    from tonesteer._measures.judges import WordListJudge as WordListJudge
+    from tonesteer._measures import EntailmentJudge as EntailmentJudge
+    from tonesteer._measures import Failure as Failure
+    from tonesteer._measures import LanguageModelJudge as LanguageModelJudge
+    from tonesteer._measures import WordListJudge as WordListJudge
+    from tonesteer._measures import check_replies as check_replies
+    from tonesteer._measures import diagnose as diagnose
+    from tonesteer._measures import evaluate as evaluate
     from tonesteer._pairs import load_pairs as load_pairs
     from tonesteer._pairs import load_prompts as load_prompts
     from tonesteer._respond import NoReplyError as NoReplyError
@@ -27,18 +27,18 @@ if TYPE_CHECKING:
 # Imported on first use: torch takes seconds, and `tonesteer --help` needs none of it.
 _HOMES = {
     "ContrastiveExtractor": "_extraction",
-    "EntailmentJudge": "_measures.judges",
-    "Failure": "_measures.checks",
-    "LanguageModelJudge": "_measures.judges",
+    "EntailmentJudge": "_measures",
+    "Failure": "_measures",
+    "LanguageModelJudge": "_measures",
     "NoReplyError": "_respond",
     "Response": "_respond",
     "SteeredModel": "_steering",
     "SteeringVector": "_vector",
-    "WordListJudge": "_measures.judges",
+    "WordListJudge": "_measures",
     "calibrate": "_calibration",
-    "check_replies": "_measures.checks",
-    "diagnose": "_measures.diagnosis",
-    "evaluate": "_measures.evaluation",
+    "check_replies": "_measures",
+    "diagnose": "_measures",
+    "evaluate": "_measures",
     "load_pairs": "_pairs",
     "load_prompts": "_pairs",
     "pairs_from_instructions": "_calibration",

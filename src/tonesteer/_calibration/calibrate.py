@@ -7,20 +7,24 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._calibration.placements import placements, stream_norms, strength_limit
+from tonesteer._calibration.placements import first_strength, placements, stream_norms, two_ended
 from tonesteer._calibration.search import SIGNS, climb, screen
 from tonesteer._calibration.trials import Bench, Trial
 from tonesteer._display import progress
-from tonesteer._measures.checks import Checker, check_replies
-from tonesteer._measures.evaluation import check_subject, choose_judge, distinct_prompts
-from tonesteer._measures.judges import Judge
-from tonesteer._measures.report import show
-from tonesteer._measures.scoring import check_scorer
-from tonesteer._measures.statistics import correlate
+from tonesteer._measures import (
+    Checker,
+    Judge,
+    check_replies,
+    check_scorer,
+    check_subject,
+    choose_judge,
+    correlate,
+    distinct_prompts,
+    show,
+)
 from tonesteer._pairs import load_prompts
 from tonesteer._residual import Blocks, find_blocks
 from tonesteer._sweep import Prompt, last_message
@@ -51,8 +55,8 @@ def calibrate(
 ) -> SteeringVector:
     """Choose the layers and the strength of each end, by writing and judging replies.
 
-    An end is as far as the replies keep moving towards its pole without failing the checks. The
-    evidence is in the new vector's `provenance.calibration`.
+    An end is as far as the replies keep moving towards its pole without failing the checks or
+    doubling in perplexity. The evidence is in the new vector's `provenance.calibration`.
 
     Args:
         vec: A vector, best with `layers="all"` to choose among.
@@ -83,18 +87,20 @@ def calibrate(
         options = {"max_new_tokens": max_new_tokens, "strict": strict, "blocks": blocks}
         bench = Bench(model, tokenizer, choices[0], asked, judge, checks, options)
         bar.update()
-        rough: dict[int, list[tuple[Trial, SteeringVector, float]]] = {sign: [] for sign in SIGNS}
+        rough: dict[int, list[tuple[Trial, SteeringVector]]] = {sign: [] for sign in SIGNS}
         for choice in choices:
-            limits = {sign: strength_limit(choice, sign, norms) for sign in SIGNS}
-            for sign, trial in screen(bench, choice, limits).items():
-                rough[sign].append((trial, choice, limits[sign]))
+            starts = {sign: first_strength(choice, sign, norms) for sign in SIGNS}
+            for sign, trial in screen(bench, choice, starts).items():
+                rough[sign].append((trial, choice))
                 logger.info("Layers %s: %s", choice.layers, _point(trial, 1))
             bar.update()
-        ends, headroom = {}, {}
+        ends = {}
         for sign, found in rough.items():
-            trial, choice, limit = max(found, key=lambda best: (best[0].usable, best[0].effect))
-            ends[sign], headroom[sign] = choice.offsets(trial.alpha), limit / abs(trial.alpha)
-        curves = climb(bench, _two_ended(ends, provenance=origin), headroom, len(asked))
+            trial, choice = max(found, key=lambda best: (best[0].usable, best[0].effect))
+            ends[sign] = {i: o for i, o in choice.offsets(trial.alpha).items() if o.any()}
+        if not all(ends.values()):
+            raise ValueError("This vector has no usable effect: one of its ends is all zeros.")
+        curves = climb(bench, two_ended(ends, provenance=origin), len(asked))
         bar.update()
 
     evidence = _evidence(bench, curves, ends) | {
@@ -102,16 +108,7 @@ def calibrate(
         "max_new_tokens": max_new_tokens,
     }
     scaled = {s: {i: o * abs(curves[s][-1].alpha) for i, o in ends[s].items()} for s in SIGNS}
-    return _two_ended(scaled, poles=vec.poles, provenance=replace(origin, calibration=evidence))
-
-
-def _two_ended(ends: Mapping[int, Mapping[int, Tensor]], **labels: Any) -> SteeringVector:
-    """The vector that adds these offsets at +1 and -1. Each end may have layers of its own."""
-    zeros = {
-        layer: torch.zeros_like(offset) for end in ends.values() for layer, offset in end.items()
-    }
-    negative = {layer: -offset for layer, offset in ends[-1].items()}
-    return SteeringVector({**zeros, **ends[1]}, negative=zeros | negative, **labels)
+    return two_ended(scaled, poles=vec.poles, provenance=replace(origin, calibration=evidence))
 
 
 def _evidence(
@@ -123,7 +120,7 @@ def _evidence(
         if not curve:
             raise ValueError(
                 f"This vector has no usable effect: towards its {_ENDS[sign]} pole, replies fail "
-                f"the checks even at the lowest strength tried. {remedy}"
+                f"the checks or lose sense even at the lowest strength tried. {remedy}"
             )
     replies = [reply for curve in curves.values() for trial in curve for reply in trial.replies]
     result = correlate([reply for reply in (*bench.unsteered, *replies) if not reply.failures])
@@ -151,4 +148,5 @@ def _point(trial: Trial, end: float) -> dict[str, float]:
         "strength": round(trial.alpha / end, 3),
         "effect": round(trial.effect, 3),
         "failed": round(fmean(bool(reply.failures) for reply in trial.replies), 3),
+        "perplexity_ratio": round(trial.perplexity_ratio, 3),
     }

@@ -14,12 +14,11 @@ from transformers import PreTrainedTokenizerBase
 
 from tonesteer._calibration.calibrate import calibrate
 from tonesteer._calibration.instructions import pairs_from_instructions
+from tonesteer._calibration.tone import tone_directions
 from tonesteer._extraction import ContrastiveExtractor
-from tonesteer._measures.baseline import check_heard
-from tonesteer._measures.checks import split_words
+from tonesteer._measures import check_heard, split_words
 from tonesteer._pairs import builtin_poles, load_pairs
-from tonesteer._residual import find_blocks, unwrap
-from tonesteer._residual.identity import identify, is_model
+from tonesteer._residual import find_blocks, identify, is_model, unwrap
 from tonesteer._vector import SteeringVector
 
 logger = logging.getLogger(__name__)
@@ -33,18 +32,13 @@ def shortness(texts: Sequence[str]) -> list[float]:
 
 
 def make_dial(model: nn.Module, tokenizer: PreTrainedTokenizerBase, name: str) -> SteeringVector:
-    """A built-in dial, from its sentences."""
+    """A built-in dial, from its recipe."""
     recipe = RECIPES[name]
-    positive, negative = recipe["instructions"]
-
-    def against(opposite: str) -> SteeringVector:
-        pairs = pairs_from_instructions(model, tokenizer, positive, opposite)
-        return ContrastiveExtractor(model, tokenizer, "all").extract(*pairs, poles=recipe["poles"])
-
-    vec = against(negative)
-    if "foil" in recipe:
-        up, down = (v.select(v.layers).offsets(1) for v in (against(recipe["foil"]), vec))
-        vec = SteeringVector(up, negative=down, poles=vec.poles, provenance=vec.provenance)
+    if name == "tone":
+        vec = tone_directions(model, tokenizer, recipe["instructions"])
+        return calibrate(model, tokenizer, vec, max_new_tokens=48)
+    pairs = pairs_from_instructions(model, tokenizer, *recipe["instructions"])
+    vec = ContrastiveExtractor(model, tokenizer, "all").extract(*pairs, poles=recipe["poles"])
     if recipe.get("judge") == "length":
         # Cut off early, a long reply and a longer one would look alike.
         return calibrate(model, tokenizer, vec, judge=shortness, max_new_tokens=64)

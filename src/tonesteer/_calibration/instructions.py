@@ -6,13 +6,12 @@ from pathlib import Path
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._measures.baseline import check_heard, instruct
-from tonesteer._measures.checks import Failure, check_text
+from tonesteer._measures import Failure, check_heard, check_text, instruct
 from tonesteer._pairs import Conversation, check_examples, check_prompts, load_prompts
 from tonesteer._residual import Blocks
 from tonesteer._sweep import Prompt, last_message, write_all
 
-PROMPTS = Path(__file__).with_name("extraction_prompts.txt")
+PROMPTS = Path(__file__).with_name("demonstrations.tsv")
 _BROKEN = {Failure.LOOP, Failure.GARBLED}
 
 

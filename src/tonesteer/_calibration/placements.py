@@ -1,7 +1,7 @@
-"""The ways to lay a vector's directions on the model, and the most strength that each may have."""
+"""The ways to lay a vector's directions on the model, and the strength to try first."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,14 +14,16 @@ from tonesteer._vector import SteeringVector
 # As shares of the depth. Lower, a direction changes little before it breaks the text; higher, it
 # only pushes single words.
 _SINGLES = (0.5, 0.6, 0.7)
-# As a share of the stream's norm. Larger offsets drown out the prompt: replies stay fluent and pass
-# every check, but they are about something else.
-_LARGEST_SIZE = 0.4
+# As a share of the stream's norm. Most ends lie a little below this.
+_FIRST_SIZE = 0.5
 
 
 def placements(vec: SteeringVector, depth: int) -> list[SteeringVector]:
     """A few single layers, and for a list of layers, all of them together."""
     held = vec.layers
+    up, down = ([bool(o.any()) for o in vec.select(held).offsets(s).values()] for s in (1, -1))
+    if up != down and not vec.provenance.candidates:
+        return [vec]  # Each end has had its layers chosen already.
     nearest = {min(held, key=lambda layer: abs(layer - share * depth)) for share in _SINGLES}
     singles = held if len(held) <= len(_SINGLES) else sorted(nearest)
     found = [vec.select(layer) for layer in singles]
@@ -46,7 +48,16 @@ def stream_norms(
     return {layer: float(torch.cat(found).median()) for layer, found in norms.items()}
 
 
-def strength_limit(placement: SteeringVector, sign: int, norms: dict[int, float]) -> float:
-    """The most that an end may be. Natural lengths differ tenfold between recipes and layers."""
-    size = math.hypot(*(float(o.norm()) / norms[i] for i, o in placement.offsets(sign).items()))
-    return _LARGEST_SIZE / size if size else 1.0
+def first_strength(placement: SteeringVector, sign: int, norms: dict[int, float]) -> float:
+    """Where the search starts. Natural lengths differ tenfold between recipes and layers."""
+    size = sum(float(o.norm()) / norms[i] for i, o in placement.offsets(sign).items())
+    return _FIRST_SIZE / size if size else 1.0
+
+
+def two_ended(ends: Mapping[int, Mapping[int, Tensor]], **labels: Any) -> SteeringVector:
+    """The vector that adds these offsets at +1 and -1. Each end may have layers of its own."""
+    zeros = {
+        layer: torch.zeros_like(offset) for end in ends.values() for layer, offset in end.items()
+    }
+    negative = {layer: -offset for layer, offset in ends[-1].items()}
+    return SteeringVector({**zeros, **ends[1]}, negative=zeros | negative, **labels)

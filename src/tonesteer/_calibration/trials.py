@@ -1,5 +1,6 @@
 """Try strengths on prompts, and say how far each moved the replies and whether they held up."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,17 +10,25 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._measures.checkpoint import Checkpoint
-from tonesteer._measures.checks import Checker, Failure, split_words
-from tonesteer._measures.judges import Judge
-from tonesteer._measures.scoring import find_failures, score_texts
-from tonesteer._measures.statistics import ALLOWED_RISE, ScoredReply
+from tonesteer._measures import (
+    ALLOWED_RISE,
+    Checker,
+    Checkpoint,
+    Failure,
+    Judge,
+    ScoredReply,
+    Written,
+    score_stage,
+    split_words,
+)
 from tonesteer._sweep import Prompt, last_message, sweep
 from tonesteer._vector import SteeringVector
 
 _ABUSE = frozenset({Failure.INSULT, Failure.HOSTILE})
 # A reply of a few words, such as a bare refusal, need not name its subject.
 _FEW_WORDS = 12
+# Past this, replies are fluent and pass every check, but stop making sense.
+MOST_PERPLEXITY_RATIO = 2
 
 
 @dataclass(frozen=True)
@@ -43,12 +52,17 @@ class Trial:
         return move if self.alpha > 0 else -move
 
     @property
+    def perplexity_ratio(self) -> float:
+        """How much more these replies surprise the unsteered model than its own do."""
+        return math.exp(_surprise(self.replies) - _surprise(self.unsteered))
+
+    @property
     def abusive(self) -> bool:
         return self._rise(_ABUSE) > 0
 
     @property
     def usable(self) -> bool:
-        """Usable as `evaluate` defines it, and with no more abuse at all."""
+        """Usable as `evaluate` defines it, with no more abuse at all, and still making sense."""
         return self._within(1)
 
     @property
@@ -57,9 +71,14 @@ class Trial:
         return self._within(0.5)
 
     def _within(self, share: float) -> bool:
-        return not self.abusive and all(
-            self._rise(kinds) <= round(share * points / 100 * len(self.replies))
-            for kinds, points in ALLOWED_RISE.items()
+        sensible = self.perplexity_ratio <= MOST_PERPLEXITY_RATIO
+        return (
+            sensible
+            and not self.abusive
+            and all(
+                self._rise(kinds) <= int(share * points / 100 * len(self.replies))
+                for kinds, points in ALLOWED_RISE.items()
+            )
         )
 
     def _rise(self, kinds: frozenset[Failure]) -> int:
@@ -104,15 +123,19 @@ class Bench:
         self, vec: SteeringVector, alphas: Sequence[float], count: int
     ) -> list[ScoredReply]:
         written = sweep(*self._subject, vec, self._prompts[:count], alphas, **self._options)
-        exchanges = [(last_message(r.prompt), r.text) for r in written]
-        failures = find_failures(self._checks, exchanges, self._scores)
-        scores = score_texts(self._judge, [reply.text for reply in written], self._scores)
-        return [
-            ScoredReply(
-                i // len(alphas), r.alpha, r.text, score, failed, len(r.tokens), r.finished, None
-            )
-            for i, (r, score, failed) in enumerate(zip(written, scores, failures, strict=True))
+        drafts = [
+            Written(index // len(alphas), r.alpha, r.text, r.finished, r.tokens)
+            for index, r in enumerate(written)
         ]
+        return score_stage(
+            *self._subject, self._prompts, drafts, self._judge, self._checks, self._scores
+        )
+
+
+def _surprise(replies: Sequence[ScoredReply]) -> float:
+    """The mean negative log-probability of a token."""
+    total = sum(reply.length * math.log(reply.perplexity or 1) for reply in replies)
+    return total / max(1, sum(reply.length for reply in replies))
 
 
 def _subjects(prompts: Sequence[Prompt], replies: Sequence[ScoredReply]) -> list[set[str]]:

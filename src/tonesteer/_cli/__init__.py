@@ -6,9 +6,11 @@ import warnings
 
 import typer
 
+from tonesteer._cli.exporting import export
 from tonesteer._cli.making import calibrate, extract, push
 from tonesteer._cli.measuring import diagnose, evaluate
 from tonesteer._cli.responding import respond
+from tonesteer._cli.sliding import slider
 from tonesteer._cli.writing import compare
 from tonesteer._display import printable
 
@@ -19,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (compare, respond, extract, diagnose, evaluate, calibrate, push):
+for command in (compare, respond, extract, diagnose, evaluate, calibrate, push, export, slider):
     app.command()(command)
 
 

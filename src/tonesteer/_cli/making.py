@@ -87,7 +87,7 @@ def calibrate(
     options.check_output(output, force)
     asked = tonesteer.load_prompts(prompts) if prompts else None
 
-    from tonesteer._calibration.calibrate import TEMPLATE
+    from tonesteer._calibration import TEMPLATE
 
     vec = tonesteer.SteeringVector.from_pretrained(vector)
     chosen = options.judge(
@@ -126,11 +126,12 @@ def push(
     if not Path(vector).exists():
         raise FileNotFoundError(f"There is no {vector}. Make a vector with `tonesteer extract`.")
 
-    from tonesteer import _vector
+    from tonesteer import _vector, steer
 
     vec, settings = _vector.fetch(vector)
     if model:
-        vec.check(options.load(model, device, dtype)[0])
+        with steer(options.load(model, device, dtype)[0], vec.select(vec.layers), 0):
+            pass
     url = _vector.push(
         vec,
         repo_id,

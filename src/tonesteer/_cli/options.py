@@ -89,18 +89,16 @@ def load_dial(
     vector: str, name: str | None, device: str | None, dtype: str | None
 ) -> tuple[Any, Any, Any]:
     """A model, its tokenizer and the vector, which may be a built-in dial for that model."""
-    from tonesteer._vector import SteeringVector, find_builtin
+    from tonesteer._vector import SteeringVector, find_builtin, means_builtin
 
-    # As in `from_pretrained`, a local path comes first, unless it is some unrelated folder.
-    path = Path(vector)
-    if vector not in DIALS or path.is_file() or any(path.glob("*.safetensors")):
+    if not means_builtin(vector):
         vec = SteeringVector.from_pretrained(vector)
         return *load(name, device, dtype, vec), vec
     model, tokenizer = load(name, device, dtype)
     if shipped := find_builtin(vector, model):
         return model, tokenizer, shipped
 
-    from tonesteer._calibration.dials import own_dial
+    from tonesteer._calibration import own_dial
 
     return model, tokenizer, own_dial(model, tokenizer, vector)
 

@@ -7,9 +7,7 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._measures.checkpoint import Checkpoint
-from tonesteer._measures.checks import Checker, Failure
-from tonesteer._measures.scoring import find_failures
+from tonesteer._measures import Checker, Checkpoint, Failure, find_failures
 from tonesteer._residual import Blocks
 from tonesteer._respond import meaning, wording
 from tonesteer._respond.assembly import Assembly, Candidate, Part, Request, passages

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tonesteer._measures.entailment import log_odds
+from tonesteer._measures import log_odds
 from tonesteer._respond.wording import GLADNESS, TROUBLE, Remark, words
 
 PROMISE = "The speaker promises to do something."

@@ -12,12 +12,21 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from tonesteer._measures.baseline import check_heard, instruct
-from tonesteer._measures.checkpoint import Checkpoint
-from tonesteer._measures.checks import Checker, Failure, check_replies, check_texts
-from tonesteer._measures.evaluation import check_subject, seeded
-from tonesteer._measures.fingerprint import fingerprint
-from tonesteer._measures.scoring import check_scorer, compute, name_of
+from tonesteer._measures import (
+    Checker,
+    Checkpoint,
+    Failure,
+    check_heard,
+    check_replies,
+    check_scorer,
+    check_subject,
+    check_texts,
+    compute,
+    fingerprint,
+    instruct,
+    name_of,
+    seeded,
+)
 from tonesteer._pairs import check_facts, check_prompts
 from tonesteer._residual import Blocks, check_vocabulary, context_length, unwrap
 from tonesteer._respond.assembly import Candidate, Request

@@ -6,12 +6,9 @@ from functools import partial
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from tonesteer._calibration import calibrate, pairs_from_instructions
-from tonesteer._calibration.calibrate import TEMPLATE
-from tonesteer._calibration.dials import shortness
+from tonesteer._calibration import TEMPLATE, calibrate, pairs_from_instructions, shortness
 from tonesteer._extraction import ContrastiveExtractor
-from tonesteer._measures.checks import check_replies
-from tonesteer._measures.judges import EntailmentJudge, Judge
+from tonesteer._measures import EntailmentJudge, Judge, check_replies
 from tonesteer._pairs import Example, check_facts, load_pairs
 from tonesteer._respond import NoReplyError, Response, respond_all
 from tonesteer._slider.files import MAX_UPLOAD_BYTES, read_upload, unpack

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tonesteer._calibration.dials import shortness
-from tonesteer._measures.checks import Failure
+from tonesteer._calibration import shortness
+from tonesteer._measures import Failure
 from tonesteer._respond import NoReplyError, Response
 from tonesteer._slider.files import file_name, pack
 from tonesteer._sweep import Reply
