@@ -5,10 +5,12 @@ BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
 EXTRA ?= dev
 OLDEST := transformers==5.6.0
+PEERS := steering-vectors==0.12.2 repeng==0.4.0 repsteer==0.2.4 saklas==5.3.0
 # Tiny models gain nothing from threads, so two processes share the tests.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 
-.PHONY: demo test test-oldest test-wheel lint docs dist reproduce dials speed tables
+.PHONY: demo test test-oldest test-wheel lint docs dist reproduce dials speed serving
+.PHONY: screenshot tables
 
 demo: $(VENV)/installed
 	$(BIN)/tonesteer compare "Can you refund last week's fee?"
@@ -49,11 +51,24 @@ reproduce: $(VENV)/installed
 dials: $(VENV)/installed
 	$(BIN)/python -m benchmarks.make_dials
 
+# The peers go in past their pins on other releases of transformers.
 speed: $(VENV)/installed
-	$(BIN)/pip install --quiet --no-deps steering-vectors==0.12.2
-	$(BIN)/pip install --quiet scikit-learn
+	$(BIN)/pip install --quiet --no-deps $(PEERS)
+	$(BIN)/pip install --quiet scikit-learn gguf
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed --short --dtype float32
+	$(BIN)/python -m benchmarks.speed --short --model openai-community/gpt2
+	$(BIN)/python -m benchmarks.speed --short --model openai-community/gpt2 --dtype float32
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.waits
+
+serving:
+	.ci/vllm --install
+	VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo .venv-vllm/bin/python -m benchmarks.serving
+
+screenshot: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.screenshot
 
 tables: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.tables

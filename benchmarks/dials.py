@@ -8,11 +8,10 @@ import json
 from pathlib import Path
 
 from benchmarks.probe import PolitenessProbe
-from benchmarks.recording import RESULTS, SMOL, record, short
+from benchmarks.recording import SMOL, record, short
 from benchmarks.study import MAX_NEW_TOKENS, SYSTEM_PROMPTS, WORK, figures, sample_prompts, scores
 from tonesteer import (
     ContrastiveExtractor,
-    Failure,
     SteeringVector,
     check_replies,
     load_pairs,
@@ -25,6 +24,8 @@ from tonesteer._residual import load_model
 # Layer 19 of 32 was the best of 13, 16, 19 and 22 for the paper's recipe, on built-in prompts.
 PAPER_DEPTH = 0.6
 PAPER_STRENGTHS = (1, 1.5, 2, 3, 4)
+# The first so many of each file were used to choose the recipe, and are left out.
+DEVELOPMENT = 100
 
 
 def study(name, prompts, probe):
@@ -62,7 +63,7 @@ def study(name, prompts, probe):
             if level not in usable_ends(arms["paper"]):
                 break
 
-    arms["prompting"] = earlier_prompting(name, len(prompts["in"])) or unsteered + [
+    arms["prompting"] = unsteered + [
         reply for level, text in SYSTEM_PROMPTS.items() for reply in run(dial, [level], text)
     ]
 
@@ -78,17 +79,6 @@ def study(name, prompts, probe):
     record(f"dial-{short(name)}", result)
 
 
-def earlier_prompting(name, count):
-    """The same baseline from `benchmarks.reproduce`, if that has run on the same prompts."""
-    path = RESULTS / f"generation-{short(name)}.json"
-    if not path.exists() or (earlier := json.loads(path.read_text()))["prompts"] != count:
-        return None
-    return [
-        ScoredReply(prompt, level, "", score, frozenset(map(Failure, failed)), 0, True, None)
-        for prompt, level, score, failed in earlier["probe scores"]["prompting"]
-    ]
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -96,4 +86,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     judge = PolitenessProbe(args.data / "politeness" / "en_train.csv")
     for size, count in (run.split(":") for run in args.runs):
-        study(SMOL[size], sample_prompts(args.data, int(count)), judge)
+        study(SMOL[size], sample_prompts(args.data, int(count), DEVELOPMENT), judge)

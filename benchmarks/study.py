@@ -26,13 +26,13 @@ SYSTEM_PROMPTS = {
 }
 
 
-def sample_prompts(data, count):
+def sample_prompts(data, count, skip=0):
     """A seeded sample of each file. A smaller count gives the start of a larger one's."""
     samples = {}
     for domain, file in FILES.items():
         prompts = list(dict.fromkeys(load_prompts(data / file)))
         random.Random(SEED).shuffle(prompts)
-        samples[domain] = prompts[:count]
+        samples[domain] = prompts[skip : skip + count]
     return samples
 
 
