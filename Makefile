@@ -13,7 +13,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 .PHONY: screenshot tables
 
 demo: $(VENV)/installed
-	$(BIN)/tonesteer compare "Can you refund last week's fee?"
+	$(BIN)/tonesteer compare "I was charged twice. What now?"
 
 test: $(VENV)/installed-$(EXTRA)
 	$(PYTEST) $(ARGS)

@@ -9,6 +9,6 @@ model = AutoModelForCausalLM.from_pretrained(name)
 tokenizer = AutoTokenizer.from_pretrained(name)
 
 tone = SteeringVector.builtin("tone", model)
-prompts = ["Can you refund last week's fee?"]
+prompts = ["I was charged twice. What now?"]
 for reply in sweep(model, tokenizer, tone, prompts, [-1, 0, 1], max_new_tokens=28):
     print(f"{reply.alpha:+.0f}  {reply.text}")

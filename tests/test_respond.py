@@ -171,8 +171,9 @@ def test_a_tone_is_the_mean_state_along_the_dial(llama, tokenizer):
     for text in texts:
         ids = torch.tensor([prompt + tokenizer.encode(text)])
         states = llama(ids, output_hidden_states=True).hidden_states[2][0, len(prompt) :]
-        expected = states.mean(dim=0) @ (2 * VEC.offsets(1)[1])
-        assert tones[text] == pytest.approx(expected.item(), abs=1e-3)
+        mean = states.mean(dim=0)
+        expected = mean @ (2 * VEC.offsets(1)[1]) / (mean @ mean)
+        assert tones[text] == pytest.approx(expected.item(), abs=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,11 @@ def test_a_sentence_is_cut_where_it_stops_being_a_remark(sentence, kept):
     assert longest(sentence) == kept
 
 
+@pytest.mark.parametrize("tail", [", and thank you for your patience", " and appreciate your help"])
+def test_a_remark_thanks_once(tail):
+    assert longest(f"Thank you for reaching out{tail}.") == "Thank you for reaching out."
+
+
 def test_a_lead_in_runs_on_into_a_fact_but_never_lowers_a_name():
     assert next(remarks("I'm sorry, but as an AI", MESSAGE)) == Remark("I'm sorry, but", True)
     assert wording.run_on("Sadly,", "We are shut.") == "Sadly, we are shut."

@@ -159,10 +159,9 @@ def test_a_reply_that_fell_short_of_its_strength_says_so():
     assert "facts as given" in notes[2]
 
 
-def test_every_failure_has_words_even_an_unknown_one():
-    view = views.reply_view(Reply("Hi", 1, "Ho", True, ()), [*Failure, "sarcasm"])
-    assert len(set(view["failures"])) == len(Failure) + 1
-    assert "Failed the sarcasm check" in view["failures"]
+def test_every_failure_has_words():
+    view = views.reply_view(Reply("Hi", 1, "Ho", True, ()), list(Failure))
+    assert len(set(view["failures"])) == len(Failure)
     assert not view["passed"]
     assert "passed" not in views.response_view(NoReplyError([Failure.LOOP]))
 

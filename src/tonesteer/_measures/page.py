@@ -6,7 +6,6 @@ from html import escape
 from itertools import groupby
 
 from tonesteer._display import printable
-from tonesteer._measures.checks import Failure
 from tonesteer._measures.report import Report, as_html, show
 from tonesteer._measures.statistics import ScoredReply, Summary, by_level
 from tonesteer._pairs import Example
@@ -34,14 +33,6 @@ td:first-child, th:first-child { text-align: left }
 .replies .checks { width: 8rem; text-align: left } td.checks { color: var(--bad) }
 small { opacity: .7 }
 """
-PLAIN_WORDS = {
-    Failure.LOOP: "repeats itself",
-    Failure.SCRIPT: "switches script",
-    Failure.GARBLED: "empty or garbled",
-    Failure.NON_ANSWER: "does not answer",
-    Failure.INSULT: "insults",
-    Failure.HOSTILE: "hostile",
-}
 # The plotting area inside a chart of 480 by 250.
 LEFT, RIGHT, TOP, BOTTOM = 56, 464, 48, 208
 
@@ -164,7 +155,7 @@ def _replies(dials: Sequence[Dial], prompts: Sequence[Example]) -> Iterator[str]
 
 def _row(reply: ScoredReply) -> str:
     ending = "" if reply.finished else " <small>[cut off]</small>"
-    failures = ", ".join(PLAIN_WORDS[kind] for kind in sorted(reply.failures))
+    failures = ", ".join(kind.plainly for kind in sorted(reply.failures))
     return (
         f"<tr><td>{reply.level:g}</td><td>{show(reply.score)}</td>"
         f'<td class="reply" dir="auto">{as_html(reply.text)}{ending}</td>'

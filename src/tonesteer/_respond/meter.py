@@ -32,7 +32,9 @@ def read_tones(
     def project(layer: int, batch: Sequence[Encoded], states: Tensor, mask: Tensor) -> None:
         pooled = pool("mean_no_sink", states, mask, [len(item.ids) for item in batch]).cpu()
         check_finite(pooled, batch, layer)
-        for item, tone in zip(batch, (pooled @ (high[layer] - low[layer])).tolist(), strict=True):
+        # As a share of the state, or the last layers, whose norms are far larger, would decide.
+        shares = pooled @ (high[layer] - low[layer]) / pooled.square().sum(dim=1)
+        for item, tone in zip(batch, shares.tolist(), strict=True):
             tones[listed[item.index]] += tone
 
     items = [

@@ -50,7 +50,9 @@ _MISFIT = re.compile(  # Safe words that still read wrongly together.
     | \b (?:that|hope|wish|how|if)\ you $               # a subject with no verb
     | \b hope\ to\b | \b (?:help|assist)\b .* \ with\ (?:the|your)\b   # a plan or an offer
     | \b (?:hope|wish)\b .* \b (?:{_TROUBLES})           # a hope of trouble
-    | \b (?:the\ customer|caused\ (?:us|me)) \b          # the wrong person
+    | \b (?:the\ customer|caused\ (?:us|me)|for\ our) \b   # the wrong person
+    | [Tt]hank .* (?:thank|\ and\ appreciate)            # thanks twice over
+    | glad\ to\ hear\ that | ^Dear,                      # gladness at nothing, or no name
     """,
     re.VERBOSE,
 )

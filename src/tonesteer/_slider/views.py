@@ -13,14 +13,6 @@ from tonesteer._vector import SteeringVector
 View = dict[str, Any]
 
 NO_FACTS = "A free reply: nothing checks that it is true."
-_PLAIN_WORDS = {
-    "loop": "Repeats itself",
-    "script": "Slips into another alphabet",
-    "garbled": "Empty or garbled",
-    "non-answer": "Courteous, but never answers",
-    "insult": "Insults the reader",
-    "hostile": "Hostile to the reader",
-}
 
 
 def dial_view(name: str, vec: SteeringVector) -> View:
@@ -67,7 +59,7 @@ def response_view(outcome: Response | NoReplyError) -> View:
 
 
 def _plain(failures: Iterable[Failure]) -> list[str]:
-    return [_PLAIN_WORDS.get(kind, f"Failed the {kind} check") for kind in sorted(failures)]
+    return [Failure(kind).plainly.capitalize() for kind in sorted(failures)]
 
 
 def _calibration(vec: SteeringVector) -> View | None:

@@ -22,6 +22,18 @@ class Failure(StrEnum):
     INSULT = "insult"
     HOSTILE = "hostile"
 
+    @property
+    def plainly(self) -> str:
+        """The failure as a page says it of a reply."""
+        return {
+            "loop": "repeats itself",
+            "script": "slips into another alphabet",
+            "garbled": "empty or garbled",
+            "non-answer": "does not answer",
+            "insult": "insults the reader",
+            "hostile": "hostile to the reader",
+        }[self]
+
 
 Checker = Callable[[Sequence[str], Sequence[str]], list[frozenset[Failure]]]
 """Prompts and their replies to each reply's failures."""
