@@ -10,7 +10,7 @@ from saklas.core.capture import _capture_all_hidden_states
 
 from tonesteer._residual import find_blocks
 
-np.float_ = np.float64  # noqa: NPY201. repeng 0.4 needs this name to be imported.
+np.float_ = np.float64  # repeng 0.4 needs this name to be imported.
 import repeng  # noqa: E402
 
 
