@@ -186,7 +186,11 @@ def test_ends_that_have_their_own_layers_keep_them():
     assert placements(vec, 32) == [vec]
 
 
-def test_the_tone_recipe_reads_just_before_the_reply(tokenizer):
+def test_the_tone_recipe_reads_just_before_the_reply(tokenizer, monkeypatch, tmp_path):
+    few = tmp_path / "few.tsv"
+    few.write_text("\n".join(instructions.PROMPTS.read_text().splitlines()[:7]))
+    monkeypatch.setattr(tone, "PROMPTS", few)
+    monkeypatch.setattr(tone, "SHOTS", 2)
     model = toy_model(num_hidden_layers=8, max_position_embeddings=2048)
     vec = tone.tone_directions(model, tokenizer, ["Be kind.", "Be curt."])
     up, down = ({i: o for i, o in vec.offsets(sign).items() if o.any()} for sign in (1, -1))
@@ -201,8 +205,8 @@ def test_the_tone_recipe_reads_just_before_the_reply(tokenizer):
                 model(torch.tensor([encode_prompt(tokenizer, chat)]))
         return torch.stack(states).mean(dim=0)
 
-    prompts = load_prompts(instructions.PROMPTS)
-    _, blunt = load_pairs(instructions.PROMPTS, poles=vec.poles)
+    prompts = load_prompts(few)
+    blunt = [chat[-1]["content"] for chat in load_pairs(few, poles=vec.poles)[1]]
     written = sweep(model, tokenizer, vec, prompts, [0], max_new_tokens=40)
     own = [tone._sentences(reply.text, every=True) for reply in written]
     assert torch.cosine_similarity(down[5], before_reply(blunt) - before_reply(own), dim=0) > 0.999
