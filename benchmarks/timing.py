@@ -14,10 +14,15 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def race(works, rounds):
-    """Each one's median seconds. They take turns, so that all meet the same machine."""
+def turns(works, rounds):
+    """Each one's seconds in each round. They take turns, so that all meet the same machine."""
     times = {name: [] for name in works}
     for turn in range(rounds):
         for name in list(works)[:: -1 if turn % 2 else 1]:
             times[name].append(seconds(works[name]))
-    return {name: median(taken) for name, taken in times.items()}
+    return times
+
+
+def race(works, rounds):
+    """Each one's median seconds."""
+    return {name: median(taken) for name, taken in turns(works, rounds).items()}

@@ -15,6 +15,7 @@ from tests import naive, zoo
 from tests.toys import toy_tokenizer
 from tonesteer import ContrastiveExtractor, steer, sweep
 from tonesteer._residual import find_blocks, packing_limit
+from tonesteer._residual.opening import FEWEST_TEXTS
 from tonesteer._residual.packing import PACKABLE
 
 # These come from the models' own code, at sizes and on hardware that it does not expect.
@@ -70,14 +71,14 @@ def next_input(name, model, ids):
     return as_rows(name, seen[0], ids.size(1)), logits
 
 
-def check_extraction(name, model):
+def check_extraction(name, model, positive=POSITIVE, negative=NEGATIVE):
     def centre(texts):
         rows = (torch.tensor([TOKENIZER.encode(text)]) for text in texts)
         pooled = [naive.pool(next_input(name, model, ids)[0][0], "mean_no_sink") for ids in rows]
         return sum(pooled) / len(texts)
 
-    vec = ContrastiveExtractor(model, TOKENIZER, LAYER).extract(POSITIVE, NEGATIVE)
-    expected = centre(POSITIVE) - centre(NEGATIVE)
+    vec = ContrastiveExtractor(model, TOKENIZER, LAYER).extract(positive, negative)
+    expected = centre(positive) - centre(negative)
     assert_close(vec.offsets(1)[LAYER], expected, rtol=0, atol=1e-4 * expected.abs().max())
     return vec
 
@@ -110,6 +111,9 @@ def check_sweep(name, model, vec):
 def check(name):
     model = zoo.build(name)
     vec = check_extraction(name, model)
+    if packing_limit(model):
+        opened = [f"One opening for all of them: {2**n}" for n in range(FEWEST_TEXTS)]
+        check_extraction(name, model, opened[:7], opened[7:])
     check_steering(name, model, vec)
     check_sweep(name, model, vec)
     assert bool(packing_limit(model)) == (name in PACKABLE) or name != model.config.model_type

@@ -24,8 +24,7 @@ def speed():
 
 def overhead():
     def added(rows, name):
-        times = get("overhead", "generate seconds", rows)
-        return show(times and times[name] / times["unsteered"] - 1, "+.1%")
+        return show(get("overhead", "generate added", rows, name), "+.1%")
 
     rows = [
         [name.capitalize(), added("1", name), added("32", name), f"{taken:.0f} microseconds"]

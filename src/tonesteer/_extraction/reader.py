@@ -16,9 +16,11 @@ from tonesteer._pairs import Example, check_examples
 from tonesteer._residual import (
     Batch,
     Blocks,
+    Opening,
     Stream,
     batches,
     evaluating,
+    group_by_opening,
     input_device,
     pad,
     read_layers,
@@ -85,19 +87,32 @@ class Reader:
         # On a CPU, a larger pass no longer fits in the cache. Long texts need more to share rows.
         roomy = min(2048, 4 * max((len(item.ids) for item in items), default=0))
         budget = self._batch_tokens or (max(640, roomy) if on_cpu else 8192)
-        with evaluating(self.model), progress("Reading", len(items), "text") as bar:
-            for count in self._read(items, self.layers, visit, budget):
-                bar.update(count)
+        groups = group_by_opening(self.model, [item.ids.data for item in items])
+        tokens = sum(len(items[i].ids) - shared for shared, members in groups for i in members)
+        passes = tokens // budget
+        with evaluating(self.model, passes), progress("Reading", len(items), "text") as bar:
+            for shared, members in groups:
+                group = [items[index] for index in members]
+                for count in self._read(group, self.layers, visit, budget, shared):
+                    bar.update(count)
 
     def _read(
-        self, items: Sequence[Encoded], layers: Sequence[int], visit: Visit, budget: int
+        self,
+        items: Sequence[Encoded],
+        layers: Sequence[int],
+        visit: Visit,
+        budget: int,
+        shared: int = 0,
     ) -> Iterator[int]:
-        """Yield the number of examples in each batch, as it ends."""
-        for batch in batches(self.model, [item.ids.data for item in items], budget):
+        """Yield the number of examples in each batch, as it ends. All open with `shared` tokens."""
+        texts = [item.ids.data for item in items]
+        opening = Opening(self.model, self.stream, layers, texts[0][:shared]) if shared else None
+        split = opening.batches if opening else partial(batches, self.model)
+        for batch in split(texts, budget):
             held, unread = [items[spot.text] for spot in batch.spots], list(layers)
-            show = partial(_show, visit, held, batch, _unpacking(held, batch), unread)
+            show = partial(_show, visit, held, batch, opening, _unpacking(held, batch), unread)
             try:
-                inputs = batch.inputs | {"use_cache": False}
+                inputs = {"use_cache": False} | batch.inputs
                 read_layers(self.model, self.stream, layers, inputs, show)
             except _NotFiniteError:
                 # In a packed row a NaN spreads to the other texts, so try each alone.
@@ -124,6 +139,7 @@ def _show(
     visit: Visit,
     items: Sequence[Encoded],
     batch: Batch,
+    opening: Opening | None,
     unpacking: tuple[Tensor, ...],
     unread: list[int],
     layer: int,
@@ -131,8 +147,9 @@ def _show(
 ) -> None:
     rows, columns, mask = (indices.to(states.device) for indices in unpacking)
     # Some models put tokens of their own before the text.
-    states = states[:, -batch.inputs["input_ids"].size(1) :].float()[rows, columns]
-    visit(layer, items, states, mask)
+    states = states[:, -batch.inputs["input_ids"].size(1) :]
+    whole = opening.join(layer, states) if opening else states
+    visit(layer, items, whole.float()[rows, columns], mask)
     unread.remove(layer)
 
 

@@ -26,6 +26,7 @@ from tonesteer._residual.inputs import (
     sequence_length,
 )
 from tonesteer._residual.loading import SAFELY, load_model
+from tonesteer._residual.opening import Opening, group_by_opening
 from tonesteer._residual.packing import (
     adds_virtual_tokens,
     fill_trees,
@@ -41,6 +42,7 @@ __all__ = [
     "BaseModel",
     "Batch",
     "Blocks",
+    "Opening",
     "Step",
     "Stream",
     "adds_virtual_tokens",
@@ -57,6 +59,7 @@ __all__ = [
     "fill_trees",
     "find_blocks",
     "find_path",
+    "group_by_opening",
     "identify",
     "ignores_padding",
     "input_device",

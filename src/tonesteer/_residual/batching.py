@@ -39,7 +39,7 @@ def batches(model: nn.Module, texts: Texts, budget: int) -> Iterator[Batch]:
     # The longest first, so that memory runs out at the start if it is going to.
     yield from _padded(model, texts, [i for i, short in enumerate(packs) if not short], budget)
     if short := [i for i, short in enumerate(packs) if short]:
-        yield from _packed(model, texts, short, budget, limit)
+        yield from packed_batches(model, texts, short, budget)
 
 
 def _padded(model: nn.Module, texts: Texts, chosen: list[int], budget: int) -> Iterator[Batch]:
@@ -59,15 +59,16 @@ def _padded(model: nn.Module, texts: Texts, chosen: list[int], budget: int) -> I
         yield Batch({"input_ids": ids, "attention_mask": mask}, spots)
 
 
-def _packed(
-    model: nn.Module, texts: Texts, chosen: list[int], budget: int, limit: int
+def packed_batches(
+    model: nn.Module, texts: Texts, chosen: Sequence[int], budget: int, skip: int = 0
 ) -> Iterator[Batch]:
-    core = unwrap(model)
+    """Batches of prefix trees of the chosen texts, less the first `skip` tokens of each."""
+    core, limit = unwrap(model), min(packing_limit(model) - skip, budget)
     trees: list[Tree] = []
     spots: list[Spot] = []
     width = longest = 0
-    for tree, held in fill_trees(core, [texts[i] for i in chosen], limit):
-        own = max(map(len, tree.paths))
+    for tree, held in fill_trees(core, [texts[i][skip:] for i in chosen], limit):
+        own = skip + max(map(len, tree.paths))
         width, longest = max(width, len(tree.ids)), max(longest, own)
         crowded = (len(spots) + len(held)) * longest > _UNPACKED * budget
         if trees and (crowded or (len(trees) + 1) * width > budget):

@@ -87,7 +87,7 @@ def fill_trees(
     # Sorted, texts that open alike are neighbours. As bytes, the keys take the least memory.
     keys = [np.asarray(text, dtype=np.int32).tobytes() for text in texts]
     waiting = deque(sorted(range(len(keys)), key=keys.__getitem__))
-    shared = sum(_opening(texts[a], texts[b]) for a, b in pairwise(waiting))
+    shared = sum(shared_length(texts[a], texts[b]) for a, b in pairwise(waiting))
     # Each row pays again for a shared opening, and leaves a small gap. Against that, attention
     # doubles a token's cost in a row about as long as the model is wide. This balances the two.
     waste = (shared + (sum(map(len, texts)) - shared) / 6) / max(1, len(texts))
@@ -103,7 +103,7 @@ def fill_trees(
         yield tree, held
 
 
-def _opening(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     """How many tokens two texts open with alike."""
     return sum(takewhile(bool, map(operator.eq, first, second)))
 

@@ -82,7 +82,7 @@ class Writer:
         device = input_device(self.stream.model)
         ids, mask = (tensor.to(device) for tensor in pad(prompts, left=True))
         streamer = watch and Streamer(len(prompts), self._ends, watch)
-        with evaluating(self.model):
+        with evaluating(self.model, self.max_new_tokens):
             if ids.size(1) + self.max_new_tokens <= self._packing_limit:
                 rows = self._write_fast(prompts, alphas, ids, mask, streamer)
             else:
