@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tonesteer._respond import wording
+from tonesteer._respond.assembly import passages
+from tonesteer._respond.meaning import Mood
 from tonesteer._respond.wording import Remark, remarks, rewordings, split_sentences
 
 MESSAGE = "I was charged twice for my blue kettle. Was my loan approved? I waited three days."
@@ -99,6 +101,19 @@ def test_a_sentence_is_cut_where_it_stops_being_a_remark(sentence, kept):
 @pytest.mark.parametrize("tail", [", and thank you for your patience", " and appreciate your help"])
 def test_a_remark_thanks_once(tail):
     assert longest(f"Thank you for reaching out{tail}.") == "Thank you for reaching out."
+
+
+@pytest.mark.parametrize("virtue", ["patience", "understanding", "cooperation"])
+def test_a_virtue_is_thanked_once_and_only_where_there_is_trouble(virtue):
+    thanks = [Remark(f"{verb} your {virtue}.") for verb in ("Thank you for", "We appreciate")]
+    assert [part.text for part in passages(thanks, 1)] == [thanks[0].text]
+    assert Mood(complains=True, refused=False, granted=True).suits(thanks[0])
+    assert not Mood(complains=False, refused=False, granted=True).suits(thanks[0])
+
+
+@pytest.mark.parametrize("thought", ["inconvenient", "important it is"])
+def test_a_thought_cut_short_is_no_remark(thought):
+    assert longest(f"We understand how {thought} for travellers.") is None
 
 
 def test_a_lead_in_runs_on_into_a_fact_but_never_lowers_a_name():

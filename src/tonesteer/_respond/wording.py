@@ -24,6 +24,7 @@ def _any_of(phrases: Iterable[str]) -> re.Pattern[str]:
 
 TROUBLE, GLADNESS = _words("trouble"), _words("gladness")
 _OPENING, _CLOSING, _APOLOGIES = _words("opening"), _words("closing"), _words("apologies")
+_VIRTUES = _words("virtues")
 _ACTS = _VOCABULARY["acts"] + _VOCABULARY["impersonal_acts"]
 _ACT, _IMPERSONAL_ACT = _any_of(_ACTS), _any_of(_VOCABULARY["impersonal_acts"])
 _PHRASE, _LEAD_IN = _any_of(_VOCABULARY["phrases"]), _any_of(_VOCABULARY["lead_ins"])
@@ -47,11 +48,13 @@ _CLAUSE = re.compile(
 _MISFIT = re.compile(  # Safe words that still read wrongly together.
     rf"""
       \ and\ .* (?:sorry|apologi[sz]e|hear\ that) $     # a second clause cut short
+    | \b how\ \w+ $ | \b how\ important\ it\ is $       # a thought cut short
+    | \b kind\ message | \b apologi[sz]e\ again         # something that never happened
     | \b (?:that|hope|wish|how|if)\ you $               # a subject with no verb
     | \b hope\ to\b | \b (?:help|assist)\b .* \ with\ (?:the|your)\b   # a plan or an offer
     | \b (?:hope|wish)\b .* \b (?:{_TROUBLES})           # a hope of trouble
     | \b (?:the\ customer|caused\ (?:us|me)|for\ our) \b   # the wrong person
-    | [Tt]hank .* (?:thank|\ and\ appreciate)            # thanks twice over
+    | [Tt]hank .* (?:thank|\ and\ .*appreciate)          # thanks twice over
     | glad\ to\ hear\ that | ^Dear,                      # gladness at nothing, or no name
     """,
     re.VERBOSE,
@@ -89,8 +92,9 @@ def words(text: str) -> list[str]:
 
 
 def acts(text: str) -> set[str]:
-    """The beginnings of the words with which a text thanks, apologises and so on."""
-    return {"sorry" if act in _APOLOGIES else act[:5] for act in _ACT.findall(text.lower())}
+    """The beginnings of the words with which, and for which, a text thanks or apologises."""
+    found = [*_ACT.findall(text.lower()), *_VIRTUES.intersection(words(text))]
+    return {"sorry" if act in _APOLOGIES else act[:5] for act in found}
 
 
 def split_sentences(draft: str, finished: bool) -> list[str]:
