@@ -73,14 +73,14 @@ def sweeping(model, tokenizer, vec, prompts, names, **generation):
 
 def races(model, tokenizer, full):
     layer = model.config.num_hidden_layers // 2
-    subject = model, tokenizer, layer
+    subject, rounds = (model, tokenizer, layer), 3 if full else 1
     vec = ContrastiveExtractor(*subject).extract(*load_pairs("tone"))
     sizes = best_sizes(rivals(*subject, *sentences(16)))
-    yield "50 pairs of sentences", extraction(*subject, sentences(50), sizes, 3 if full else 1)
+    yield "50 pairs of sentences", extraction(*subject, sentences(50), sizes, rounds)
     if full:
         yield "1,000 pairs of sentences", extraction(*subject, sentences(1000), sizes, 1)
         sizes = best_sizes(rivals(*subject, *conversations(16)))
-    yield "32 pairs of conversations", extraction(*subject, conversations(32), sizes, 1)
+    yield "32 pairs of conversations", extraction(*subject, conversations(32), sizes, rounds)
 
     names = list(peers.STEERERS)[: 2 if full else 1]
     # With an end token that never comes, every reply runs to its full length.
