@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from transformers import DynamicCache
 
 from tonesteer._residual.batching import Batch, Texts, packed_batches
-from tonesteer._residual.inputs import cache_argument, input_device
-from tonesteer._residual.packing import Tree, packed_inputs, packing_limit, shared_length
+from tonesteer._residual.inputs import cache_argument
+from tonesteer._residual.packing import packing_limit, shared_length
 from tonesteer._residual.reading import read_layers
 from tonesteer._residual.stream import Stream
 
@@ -46,9 +46,7 @@ class Opening:
         self._length = len(tokens)
         self._states: dict[int, Tensor] = {}
         self._cache: Any = DynamicCache()
-        tree = Tree()
-        tree.add(tokens, len(tokens))
-        inputs = packed_inputs([tree], self._core.dtype, input_device(self._core))
+        inputs, _ = next(packed_batches(model, [tokens], [0], len(tokens)))
         read_layers(model, stream, layers, inputs | self._using(self._cache), self._keep)
 
     def batches(self, texts: Texts, budget: int) -> Iterator[Batch]:

@@ -50,7 +50,7 @@ _MISFIT = re.compile(  # Safe words that still read wrongly together.
       \ and\ .* (?:sorry|apologi[sz]e|hear\ that) $     # a second clause cut short
     | \b how\ \w+ $ | \b how\ important\ it\ is $       # a thought cut short
     | \b kind\ message | \b apologi[sz]e\ again         # something that never happened
-    | \b (?:that|hope|wish|how|if)\ you $               # a subject with no verb
+    | \b (?:that|hope|wish|if)\ you $                   # a subject with no verb
     | \b hope\ to\b | \b (?:help|assist)\b .* \ with\ (?:the|your)\b   # a plan or an offer
     | \b (?:hope|wish)\b .* \b (?:{_TROUBLES})           # a hope of trouble
     | \b (?:the\ customer|caused\ (?:us|me)|for\ our) \b   # the wrong person
